@@ -30,6 +30,8 @@ class Fact:
     """Where the fact came from, such as the file that was imported."""
     time: str | None = field(default=None, compare=False)
     """When it was stored, in ISO 8601 and UTC. A file in format 1 has no times."""
+    wordings: tuple[str, ...] = ()
+    """Other questions that this fact answers."""
 
     def __str__(self) -> str:
         return f"{self.prompt} {self.target}".strip()
