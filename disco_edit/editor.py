@@ -83,8 +83,8 @@ class Editor:
             self.memory = memory
         elif needs_memory:
             self.memory = self._open_memory(memory, sentence_model=sentence_model)
-            if name and self.memory.store.writable and self.memory.store.state().model is None:
-                self.memory.store.set_model(name)
+            if name:
+                self.memory.store.offer_model(name)
         config = replace(config, hparams=copy(config.hparams))
         if chat and config.method_class is Reasoning and not config.rule_given:
             config.hparams.decoder = CHAT_DECODER
@@ -152,17 +152,28 @@ class Editor:
         subject: str | None = None,
         *,
         replaces: int | None = None,
-        aliases: Iterable[str] = (),
+        aliases: Iterable[str] | None = None,
+        wordings: Iterable[str] | None = None,
         source: str | None = None,
     ) -> int:
         """Store a prompt and its target, or a plain sentence, and return the fact's id."""
         return self.memory.add(
-            prompt, target, subject, replaces=replaces, aliases=aliases, source=source
+            prompt,
+            target,
+            subject,
+            replaces=replaces,
+            aliases=aliases,
+            wordings=wordings,
+            source=source,
         )
 
     def add_all(self, facts: Iterable[FactLike]) -> list[Fact]:
         """Store many sentences or `(prompt, target[, subject])` at once; return those replaced."""
         return self.memory.add_all(facts)
+
+    def add_wordings(self, fact_id: int, wordings: Iterable[str]) -> int:
+        """Give a stored fact more questions that it answers, and return its new id."""
+        return self.memory.add_wordings(fact_id, wordings)
 
     def remove(self, fact_id: int) -> None:
         self.memory.remove(fact_id)

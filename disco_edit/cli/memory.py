@@ -40,21 +40,45 @@ def add(
     alias: Annotated[
         list[str] | None, Option(help="Another name of the subject. Repeat the flag for each.")
     ] = None,
+    wordings: Annotated[
+        list[str] | None,
+        Option(help="Another question that the fact answers. Repeat the flag for each."),
+    ] = None,
     source: Annotated[str | None, Option(help="Where the fact comes from.")] = None,
     replaces: Annotated[int | None, Option(help="The id of the fact to replace.")] = None,
     sentence_model: SentenceModel = None,
     device: options.Device = None,
 ) -> None:
     """Store one fact."""
-    fact = new_fact(prompt, target, subject, aliases=alias or (), source=source)
+    fact = new_fact(
+        prompt, target, subject, aliases=alias or None, wordings=wordings or None, source=source
+    )
     if replaces is not None:
         Store(memory)  # a memory that is missing holds nothing to replace
     stored = disco_edit.Memory(memory, sentence_model=sentence_model, device=device or 0)
-    again = " (it was there already)" if stored.store.holder(fact.prompt) == fact else ""
+    before = stored.store.holder(fact.prompt)
     change = stored.put(fact, replaces)
+    again = " (it was there already)" if change.fact == before else ""
     _print_replaced([change])
     show(f"stored fact {change.fact.id}: {change.fact}{again}")
     stored.warn_of_conflicts([change])
+
+
+@app.command("add-wordings")
+def add_wordings(
+    fact_id: Annotated[int, Argument(metavar="ID", help="The fact's id, as `list` prints it.")],
+    wordings: Annotated[list[str], Argument(help="The questions, each in quotes.")],
+    *,
+    memory: options.MemoryFile,
+    device: options.Device = None,
+) -> None:
+    """Give a stored fact more questions that it answers. Its other fields stay as they are."""
+    Store(memory).get(fact_id)  # a wrong file or id is refused before any model is loaded
+    change = disco_edit.Memory(memory, device=device or 0).put_wordings(fact_id, wordings)
+    outcome = f"is now fact {change.fact.id}" if change.replaced else "has them already"
+    show(f"fact {fact_id} {outcome}: {change.fact}")
+    for wording in change.fact.wordings:
+        show(f"  also answers: {wording}")
 
 
 @app.command("import")

@@ -1,7 +1,9 @@
 """Text that has a meaning of its own in a spreadsheet or in Markdown."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from disco_edit.datasets.validation import field_error
@@ -21,6 +23,16 @@ def as_text(cell: str) -> str:
 def without_apostrophe(cell: str) -> str:
     """The inverse of `as_text`."""
     return cell.removeprefix("'") if _FORMULA.match(cell) else cell
+
+
+def list_items(value: Any) -> Any:
+    """The items of a cell such as `a | b` or `["a", "b"]`. What is not text stays as it is."""
+    if not isinstance(value, str):
+        return value
+    with suppress(ValueError, RecursionError):
+        if value.startswith('["'):
+            return json.loads(value)
+    return [item.strip() for item in value.split("|")]
 
 
 def without_emphasis(text: str) -> str:

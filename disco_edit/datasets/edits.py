@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, Field
 
 from disco_edit.datasets.catalog import EDITS, locate
+from disco_edit.datasets.cells import list_items
 from disco_edit.datasets.fields import Aliases, OptionalText, Text, Validator, aliases
 from disco_edit.datasets.records import Edit, Probe
 from disco_edit.datasets.schema import Schema
@@ -75,7 +76,7 @@ def _parse(records: Records, *, skip_empty: bool = False, sentences: bool = Fals
     validators = Validator(_UNUSED), Validator((*_UNUSED, *_UNUSED_IN_MQUAKE))
     edits = []
     for position, (where, fields) in enumerate(records):
-        if sentences and fields.keys() <= {"id", "prompt", "subject", "aliases"}:
+        if sentences and fields.keys() <= {"id", "prompt", "subject", "aliases", "wordings"}:
             fields = {"target_new": "", **fields}
         layout = _layout(fields)
         edit = validators[layout is _MQuAKE](layout, fields, where).edit(where)
@@ -120,6 +121,7 @@ class _Flat(BaseModel):
     target_new: OptionalText
     subject: OptionalText = None
     aliases: Aliases = ()
+    wordings: Annotated[Aliases, BeforeValidator(list_items)] = ()
     ground_truth: Aliases = ()
     rephrase_prompt: Aliases = ()
     rephrase: Aliases = ()
@@ -143,6 +145,7 @@ class _Flat(BaseModel):
             paraphrases=tuple(paraphrases) if len(paraphrases) > 1 else (),
             subject=self.subject,
             aliases=aliases([name.strip() for cell in self.aliases for name in cell.split("|")]),
+            wordings=tuple(map(self._filled, self.wordings)),
             old_target=old[0] if old else None,
             locality=self._groups("locality", "neighborhood", where),
             portability=self._groups("portability", "one_hop", where),

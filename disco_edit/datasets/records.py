@@ -41,6 +41,8 @@ class Edit:
     """Where a record has several, all that the success scores use in place of `rephrase`."""
     neighbors: tuple[str, ...] = field(default=(), repr=False)
     """Prompts about other subjects that have the old target, for the same scores."""
+    wordings: tuple[str, ...] = field(default=(), repr=False)
+    """Other questions that the fact answers. A memory stores them, and they are no probes."""
 
     @property
     def facts(self) -> tuple["Edit", ...]:

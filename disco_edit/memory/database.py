@@ -31,7 +31,11 @@ class State(NamedTuple):
 
 
 class Database:
-    """Threads and processes may share it. A write is on the disk when its method returns."""
+    """Threads and processes may share it. A write is on the disk when its method returns.
+
+    Queries always see the current format. A file in an earlier one is read through a migrated
+    copy in RAM, until the first write migrates the file itself.
+    """
 
     def __init__(self, path: Path | None, create_for: str | None = None) -> None:
         """Open a file, or for None a store in RAM. `create_for` names a new memory's encoder."""
@@ -41,21 +45,22 @@ class Database:
         self._lock = threading.RLock()
         with self._errors():
             self._refuse_foreign_log()
-            self._db = sqlite3.connect(
+            self._file = self._db = sqlite3.connect(
                 self.path or ":memory:",
                 timeout=_WAIT_SECONDS,
                 isolation_level=None,
                 check_same_thread=False,
             )
+            self._copied_at: int | None = None
             try:
                 self._open(create_for)
             except BaseException:
-                self._db.close()
+                self._close()
                 raise
 
     def __del__(self) -> None:
-        if hasattr(self, "_db"):
-            self._db.close()
+        if hasattr(self, "_file"):
+            self._close()
 
     @property
     def writable(self) -> bool:
@@ -63,17 +68,22 @@ class Database:
             os.access(own, os.W_OK) for own in (self.path, self.path.parent)
         )
 
+    @property
+    def in_earlier_format(self) -> bool:
+        with self.transaction():
+            return schema.is_earlier(self._file)
+
     @contextmanager
     def transaction(self, write: bool = False) -> Iterator[None]:
         """Reads in the block see one consistent state, and its writes are atomic."""
         with self._lock, self._errors():
-            if self._db.in_transaction:
+            if self._file.in_transaction:
                 yield
                 return
-            self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-            with self._db:
+            with self._file_transaction(write):
                 if write:
-                    schema.migrate(self._db)
+                    schema.migrate(self._file)
+                self._follow_file()
                 yield
 
     def state(self) -> State:
@@ -86,7 +96,7 @@ class Database:
         try:
             with self._lock:
                 if self.path:
-                    self._db.execute("VACUUM")
+                    self._file.execute("VACUUM")
         except sqlite3.OperationalError as error:
             warnings.warn(
                 f"{self.name}: the change is made, but the file could not be rewritten ({error}). "
@@ -101,8 +111,36 @@ class Database:
         with self.transaction():
             return self._db.execute(sql, values).fetchall()
 
-    def version(self) -> int:
-        return int(self._pragma("user_version"))
+    @contextmanager
+    def _file_transaction(self, write: bool = False) -> Iterator[None]:
+        self._file.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+        with self._file:
+            yield
+
+    def _follow_file(self) -> None:
+        """Point `_db` at the file, or at a copy that is made again after any other's write."""
+        wanted = self._pragma("data_version") if schema.is_earlier(self._file) else None
+        if wanted != self._copied_at:
+            previous, self._db = self._db, self._file if wanted is None else self._migrated_copy()
+            self._copied_at = wanted
+            if previous is not self._file:
+                previous.close()
+
+    def _migrated_copy(self) -> sqlite3.Connection:
+        copy = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+        try:
+            self._file.backup(copy)
+            schema.migrate(copy)
+            copy.execute("VACUUM")  # it frees the room of the old vectors
+            copy.execute("PRAGMA query_only = ON")  # a write to the copy would be lost
+        except BaseException:
+            copy.close()
+            raise
+        return copy
+
+    def _close(self) -> None:
+        self._db.close()
+        self._file.close()
 
     def _foreign(self) -> InputError:
         return InputError(f"{self.name}: not a disco-edit memory. Name another file.")
@@ -116,22 +154,22 @@ class Database:
 
     def _open(self, create_for: str | None) -> None:
         for setting in ("synchronous = EXTRA", "fullfsync = ON", "secure_delete = ON"):
-            self._db.execute(f"PRAGMA {setting}")
-        with self.transaction():  # SQLite counts no page in a file of one byte, either
+            self._file.execute(f"PRAGMA {setting}")
+        with self._file_transaction():  # SQLite counts no page in a file of one byte, either
             empty = not (self._pragma("page_count") or (self.path and self.path.stat().st_size))
         if create_for and empty:
-            with self.transaction(write=True):
+            with self._file_transaction(write=True):
                 if not self._pragma("schema_version"):  # else another process was first
-                    schema.create(self._db)
+                    schema.create(self._file)
                     first = State(create_for, None, uuid4().hex, 0)
-                    self._db.execute("INSERT INTO state VALUES (?, ?, ?, ?)", first)
+                    self._file.execute("INSERT INTO state VALUES (?, ?, ?, ?)", first)
         if self._pragma("application_id") != schema.APPLICATION_ID:
             raise self._foreign()
-        if (version := self.version()) > schema.FORMAT_VERSION:
+        if (version := self._pragma("user_version")) > schema.FORMAT_VERSION:
             raise InputError(
                 f"{self.name}: memory format {version} is newer than this release. Upgrade it."
             )
-        with self.transaction():  # SQLite reads what is missing of the last page as zeros
+        with self._file_transaction():  # SQLite reads what is missing of the last page as zeros
             page, size = self._pragma("page_size"), self.path.stat().st_size if self.path else 0
             if size % page and size < page * self._pragma("page_count"):
                 raise self.damaged("its end is cut off")
@@ -140,7 +178,7 @@ class Database:
         self.state()
 
     def _pragma(self, name: str) -> Any:
-        return self.query(f"PRAGMA {name}")[0][0]
+        return self._file.execute(f"PRAGMA {name}").fetchall()[0][0]
 
     @contextmanager
     def _errors(self) -> Iterator[None]:

@@ -1,8 +1,9 @@
 """A fact as the memory holds it, and the ways in which users give one."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,10 @@ from disco_edit.errors import InputError
 
 MAX_CHARACTERS = 2000
 MAX_ALIASES = 100
+MAX_WORDINGS = 100
+
+# A hyphen that starts a word, and then up to four letters, as in -v, -O2 and -fsSL.
+_SHORT_FLAG = re.compile(r"""(?<![^\s`'"“‘(\[/|,])(-[A-Za-z]{1,4})(?![^\W\d])""")
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,10 @@ class Fact:
 FactLike = Fact | str | Sequence[str | None]
 
 
+class Omitted(tuple[str, ...]):
+    """An empty list that the user left out, and which `completed` may take from a stored fact."""
+
+
 def checked_text(where: str, name: str, value: object, required: bool = False) -> str:
     """A field's text, without outer spaces."""
     try:
@@ -60,19 +69,20 @@ def new_fact(
     subject: str | None = None,
     where: str = "the fact",
     *,
-    aliases: Iterable[str] = (),
+    aliases: Iterable[str] | None = None,
+    wordings: Iterable[str] | None = None,
     source: str | None = None,
 ) -> Fact:
     """A checked fact, without outer spaces. `where` is how a message names it."""
     checked = partial(checked_text, where)
-    given = aliases if isinstance(aliases, Iterable) and not isinstance(aliases, str) else [aliases]
-    names = dict.fromkeys(checked("aliases", name) for name in given)
+    prompt = checked("prompt", prompt, required=True)
     fact = Fact(
-        checked("prompt", prompt, required=True),
+        prompt,
         checked("target", target, required=target is not None),
         checked("subject", subject) or None,
-        aliases=tuple(filter(None, names)),
+        aliases=_checked_list(where, "aliases", aliases),
         source=checked("source", source) or None,
+        wordings=_other_than(prompt, _checked_list(where, "wordings", wordings)),
     )
     if fact.aliases and not fact.subject:
         problem = "these are other names of the subject, but 'subject' is empty. Fill it in."
@@ -80,6 +90,53 @@ def new_fact(
     if len(fact.aliases) > MAX_ALIASES:
         problem = f"has {len(fact.aliases)} names, and the limit is {MAX_ALIASES}."
         raise field_error(where, ("aliases",), f"{problem} Keep the usual ones.")
+    if len(fact.wordings) > MAX_WORDINGS:
+        problem = f"has {len(fact.wordings)} questions, and the limit is {MAX_WORDINGS}."
+        raise field_error(where, ("wordings",), f"{problem} Keep the usual ones.")
+    return fact
+
+
+def _checked_list(where: str, name: str, given: object) -> tuple[str, ...]:
+    """A field's distinct texts. One text is taken as a list of one."""
+    if given is None or isinstance(given, Omitted):
+        return Omitted()
+    is_list = isinstance(given, Iterable) and not isinstance(given, (str, bytes, Mapping))
+    items: Any = given if is_list else [given]
+    return tuple(filter(None, dict.fromkeys(checked_text(where, name, item) for item in items)))
+
+
+def _other_than(prompt: str, wordings: tuple[str, ...]) -> tuple[str, ...]:
+    """The wordings that repeat neither the prompt nor an earlier wording, once normalised."""
+    if not wordings:
+        return wordings
+    first: dict[str, str] = {}
+    for text in (prompt, *wordings):
+        first.setdefault(normalised(text), text)
+    return tuple(first.values())[1:]
+
+
+def with_wordings(fact: Fact, wordings: Iterable[str]) -> Fact:
+    """A stored fact with more wordings after its own, checked."""
+    where = f"fact {fact.id}"
+    if not (given := _checked_list(where, "wordings", wordings)):
+        raise field_error(where, ("wordings",), "is empty. Give at least one question.")
+    checked = new_fact(fact.prompt, where=where, wordings=(*fact.wordings, *given))
+    return replace(fact, wordings=checked.wordings)
+
+
+def completed(fact: Fact, stored: Fact | None) -> Fact:
+    """The fact, with what it keeps of the stored one that has the same prompt.
+
+    Leaving the wordings out does not drop them, and giving wordings does not drop the subject,
+    aliases and source that are left out. A fact about another subject keeps nothing.
+    """
+    if stored is None or (fact.subject and stored.subject and fact.subject != stored.subject):
+        return fact
+    if isinstance(fact.wordings, Omitted):
+        return replace(fact, wordings=stored.wordings)
+    if isinstance(fact.aliases, Omitted):
+        subject, source = fact.subject or stored.subject, fact.source or stored.source
+        return replace(fact, subject=subject, aliases=stored.aliases, source=source)
     return fact
 
 
@@ -95,7 +152,7 @@ def new_facts(facts: Iterable[FactLike]) -> list[Fact]:
         options: dict[str, Any] = {}
         if isinstance(fact, Fact):
             fields = fact.prompt, fact.target or None, fact.subject
-            options = {"aliases": fact.aliases, "source": fact.source}
+            options = {"aliases": fact.aliases, "wordings": fact.wordings, "source": fact.source}
         if not isinstance(fields, Sequence) or not 1 <= len(fields) <= 3:
             raise InputError(f"fact {number}: give a sentence or (prompt, target[, subject]).")
         target, subject = (*fields[1:], None, None)[:2]
@@ -104,13 +161,27 @@ def new_facts(facts: Iterable[FactLike]) -> list[Fact]:
 
 
 def facts_of(edits: Iterable[Edit]) -> list[Fact]:
+    """An edit's paraphrases are probes that test it, so they never become wordings."""
     return [
-        new_fact(fact.prompt, fact.target or None, fact.subject, edit.source, aliases=fact.aliases)
+        new_fact(
+            fact.prompt,
+            fact.target or None,
+            fact.subject,
+            edit.source,
+            aliases=fact.aliases,
+            wordings=fact.wordings,
+        )
         for edit in edits
         for fact in edit.facts
     ]
 
 
 def normalised(prompt: str) -> str:
-    """A fact's key: its prompt without letter case, extra spaces or final punctuation."""
-    return " ".join(unicodedata.normalize("NFC", prompt).casefold().split()).rstrip(" ?.!:。？！")
+    """A fact's key: its prompt without letter case, extra spaces or final punctuation.
+
+    A short command-line flag keeps its case, since `-v` and `-V` are different flags. Files hold
+    these keys, so a change here needs a new format.
+    """
+    parts = _SHORT_FLAG.split(unicodedata.normalize("NFC", prompt))
+    parts[::2] = map(str.casefold, parts[::2])
+    return " ".join("".join(parts).split()).rstrip(" ?.!:。？！")

@@ -4,31 +4,35 @@ import csv
 import io
 import json
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from disco_edit.datasets import read_text
 from disco_edit.datasets.catalog import EDITS, locate
-from disco_edit.datasets.cells import as_text, refuse_error_values, without_apostrophe
+from disco_edit.datasets.cells import as_text, list_items, refuse_error_values, without_apostrophe
 from disco_edit.datasets.delimited import find_header
 from disco_edit.datasets.edits import SCHEMA, edits_and_sentences
 from disco_edit.datasets.schema import column_name
 from disco_edit.datasets.sources import Records, looks_like_json, read_records, suffix_of
 from disco_edit.datasets.validation import field_error
 from disco_edit.errors import InputError
-from disco_edit.memory.facts import Fact, checked_text, facts_of, new_fact
+from disco_edit.memory.facts import Fact, Omitted, checked_text, facts_of, new_fact
 from disco_edit.memory.sentences import is_question, sentence_facts
 
 _SCHEMA = replace(SCHEMA, fields=(*SCHEMA.fields, "source"), plain_text=True)
-_EXPORTED = "id", "prompt", "target_new", "subject", "aliases", "source", "time"
+_EXPORTED = "id", "prompt", "target_new", "subject", "aliases", "source", "time", "wordings"
+_IN_EVERY_EXPORT = set(_EXPORTED) - {"wordings"}  # an export of format 2 has no wordings
+_LISTS = "aliases", "wordings"
 _OWN = {"source", "time", "replaced"}  # fields that only a memory's files have
 
 
 def exported(facts: Sequence[Fact], kind: str) -> str:
     """The text of a `csv` or `jsonl` file."""
-    rows = [(f.id, f.prompt, f.target, f.subject, f.aliases, f.source, f.time) for f in facts]
+    rows = [
+        (f.id, f.prompt, f.target, f.subject, f.aliases, f.source, f.time, f.wordings)
+        for f in facts
+    ]
     if kind.lower() == "jsonl":
         records = (dict(zip(_EXPORTED, row, strict=True)) for row in rows)
         return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
@@ -80,7 +84,8 @@ def _record_facts(read: Records, is_table: bool) -> list[Fact]:
             facts.append(_exported_fact(fields, where, is_table))
         else:
             source = checked_text(where, "source", fields.get("source")) or None
-            facts += [replace(fact, source=source) for fact in facts_of([next(edits)])]
+            omitted: dict[str, Any] = {name: Omitted() for name in _LISTS if name not in fields}
+            facts += [replace(fact, source=source, **omitted) for fact in facts_of([next(edits)])]
     return facts
 
 
@@ -90,23 +95,16 @@ def _without_own(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 def _is_exported(fields: Mapping[str, Any]) -> bool:
     """A row that a user added to an export has no id, and is checked as in any other file."""
-    return fields.keys() >= set(_EXPORTED) and bool(fields["id"])
+    return fields.keys() >= _IN_EVERY_EXPORT and bool(fields["id"])
 
 
 def _exported_fact(fields: Mapping[str, Any], where: str, is_table: bool) -> Fact:
     refuse_error_values(fields, _EXPORTED if is_table else (), where)
-    values = [without_apostrophe(fields[key]) if is_table else fields[key] for key in _EXPORTED]
-    _, prompt, target, subject, aliases, source, time = values
-    names = _aliases(aliases) if isinstance(aliases, str) else aliases or ()
-    fact = new_fact(prompt, target or None, subject, where, aliases=names, source=source)
+    values = {key: without_apostrophe(own) if is_table else own for key, own in fields.items()}
+    lists = {name: list_items(values[name]) or () for name in _LISTS if name in values}
+    prompt, target, subject = values["prompt"], values["target_new"] or None, values["subject"]
+    fact = new_fact(prompt, target, subject, where, source=values["source"], **lists)
     if not fact.target and is_question(fact.prompt):
         problem = "is empty, and the prompt is a question. Fill in the answer, or remove the row."
         raise field_error(where, ("target_new",), problem)
-    return replace(fact, time=checked_text(where, "time", time) or None)
-
-
-def _aliases(cell: str) -> list[str]:
-    with suppress(ValueError, RecursionError):
-        if cell.startswith('["'):
-            return list(json.loads(cell))
-    return cell.split("|")
+    return replace(fact, time=checked_text(where, "time", values["time"]) or None)

@@ -50,8 +50,7 @@ class Contents(NamedTuple):
 
 def writes(store: Store) -> list[Write]:
     """Newest first. Erased facts are not counted, and facts from format 1 have no write."""
-    with store.transaction():
-        return [Write(*row) for row in store.query(_WRITES)] if store.version() > 1 else []
+    return [Write(*row) for row in store.query(_WRITES)]
 
 
 def contents(store: Store, write: int) -> Contents:

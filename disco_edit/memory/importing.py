@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass
 
-from disco_edit.memory.facts import Fact, normalised
+from disco_edit.memory.facts import Fact, completed, normalised
 from disco_edit.memory.store import Change, Store
 
 
@@ -25,6 +25,7 @@ def plan_import(facts: Iterable[Fact], store: Store | None) -> Plan:
         latest[key] = fact
     with store.transaction() if store else nullcontext():
         held = [(fact, store.holder(fact.prompt) if store else None) for fact in latest.values()]
+    held = [(completed(fact, old), old) for fact, old in held]
     changes = [Change(fact, (old,) if old else ()) for fact, old in held if old != fact]
     skipped = [(fact, latest[key]) for key, fact in keyed if fact != latest[key]]
     return Plan(changes, len(held) - len(changes), skipped)

@@ -16,14 +16,14 @@ from disco_edit.memory import DEFAULT_ENCODER, DEFAULT_THRESHOLD
 from disco_edit.memory.conflicts import Conflict, Conflicts
 from disco_edit.memory.database import State
 from disco_edit.memory.encoder import Encoder, load_encoder
-from disco_edit.memory.facts import Fact, FactLike, new_fact, new_facts
+from disco_edit.memory.facts import Fact, FactLike, completed, new_fact, new_facts, with_wordings
 from disco_edit.memory.gate import GateLike, get_gate, is_judge
 from disco_edit.memory.hops import Hop, next_hop
 from disco_edit.memory.importing import Plan, plan_import
 from disco_edit.memory.index import Index
 from disco_edit.memory.judge import default_judge
 from disco_edit.memory.messages import Conversation, Question
-from disco_edit.memory.passages import passages
+from disco_edit.memory.passages import embedded_texts
 from disco_edit.memory.recall import Candidate, candidates
 from disco_edit.memory.search import Search
 from disco_edit.memory.store import Change, Store
@@ -95,11 +95,12 @@ class Memory:
         subject: str | None = None,
         *,
         replaces: int | None = None,
-        aliases: Iterable[str] = (),
+        aliases: Iterable[str] | None = None,
+        wordings: Iterable[str] | None = None,
         source: str | None = None,
     ) -> int:
         """Store a prompt and its target, or a plain sentence, and return the fact's id."""
-        fact = new_fact(prompt, target, subject, aliases=aliases, source=source)
+        fact = new_fact(prompt, target, subject, aliases=aliases, wordings=wordings, source=source)
         change = self.put(fact, replaces)
         self.warn_of_conflicts([change])
         return change.fact.id
@@ -109,6 +110,10 @@ class Memory:
         changes = self.put_all(new_facts(facts))
         self.warn_of_conflicts(changes)
         return [old for change in changes for old in change.replaced]
+
+    def add_wordings(self, fact_id: int, wordings: Iterable[str]) -> int:
+        """Give a stored fact more questions that it answers, and return its new id."""
+        return self.put_wordings(fact_id, wordings).fact.id
 
     def remove(self, fact_id: int) -> None:
         self.store.remove([fact_id])
@@ -143,8 +148,15 @@ class Memory:
 
     def put(self, fact: Fact, replaces: int | None = None) -> Change:
         """Store a checked fact as the newest, even if it is there already."""
+        fact = completed(fact, self.store.holder(fact.prompt))
         [change] = self._write([fact], replaces, _quietly)
         return change
+
+    def put_wordings(self, fact_id: int, wordings: Iterable[str]) -> Change:
+        """Replace a fact by one that has these wordings too, unless it has them already."""
+        stored = self.store.get(fact_id)
+        fact = with_wordings(stored, wordings)
+        return Change(stored, ()) if fact == stored else self.put(fact, stored.id)
 
     def put_all(self, facts: Iterable[Fact], progress: Progress = _quietly) -> list[Change]:
         """Store the new facts in one write. Where several have one prompt, the last is kept."""
@@ -187,7 +199,7 @@ class Memory:
     def _write(
         self, facts: Sequence[Fact], replaces: int | None, progress: Progress
     ) -> list[Change]:
-        """Store the facts. The same write embeds any facts that remain from format 1."""
+        """Store the facts. The same write embeds any facts that remain from an earlier format."""
         while True:  # embedding is slow, so it runs before the memory and the file are locked
             with self._lock:
                 encoder, old = self._current(), self.store.without_vectors()
@@ -224,7 +236,7 @@ class Memory:
         embedded = iter(_embed(encoder, old, _quietly, cached=True))
         for fact, stored in changed:
             vectors = next(embedded) if stored == b"" else stored
-            shape = len(passages(fact)), encoder.width
+            shape = len(embedded_texts(fact)), encoder.width
             if not isinstance(vectors, bytes) or len(vectors) != np.prod(shape) * _STORED.itemsize:
                 raise self.store.damaged(f"the vector of fact {fact.id} has the wrong size")
             self._index.add(fact, np.frombuffer(vectors, _STORED).reshape(shape))
@@ -248,13 +260,13 @@ def reembed(store: Store, name: str, device: torch.device, progress: Progress = 
 def _embed(
     encoder: Encoder, facts: Sequence[Fact], progress: Progress, cached: bool = False
 ) -> list[bytes]:
-    """For each fact, the vectors of its passages as the file holds them."""
+    """For each fact, the vectors of its prompts and passages as the file holds them."""
 
     def each() -> Iterable[bytes]:
         embed = encoder.embed_cached if cached else encoder.embed
         for start in range(0, len(facts), _CHUNK):
-            chunk = [passages(fact) for fact in facts[start : start + _CHUNK]]
-            rows = iter(embed([str(one) for own in chunk for one in own]).numpy().astype(_STORED))
+            chunk = [embedded_texts(fact) for fact in facts[start : start + _CHUNK]]
+            rows = iter(embed([text for own in chunk for text in own]).numpy().astype(_STORED))
             for own in chunk:
                 yield b"".join(row.tobytes() for row in islice(rows, len(own)))
 

@@ -2,23 +2,24 @@
 
 import sqlite3
 
-FORMAT_VERSION = 2
+from disco_edit.memory.facts import normalised
+
+FORMAT_VERSION = 3
 APPLICATION_ID = int.from_bytes(b"DSCO", "big")
 
-FACT = "prompt, target, subject, id, aliases, source, time"
+FACT = "prompt, target, subject, id, aliases, source, time, wordings"
 """The columns of a `Fact`, in the order of its fields."""
 
-FORMAT_1_FACTS = """(
-    SELECT id, key, prompt, target, subject, revision,
-        x'' AS vector, '[]' AS aliases, NULL AS source, NULL AS time
-    FROM facts
-)"""
-"""The facts as they would be after migration, so that reading a file never changes it."""
+WRITTEN = f"{FACT}, key, revision, vector, added_in"
+"""The columns that storing a fact fills. The others have their defaults."""
 
-ROW = f"{FACT}, key, revision, vector, added_in"
+ROW = f"{WRITTEN}, outdated, verbatim, scope, valid_from, valid_until"
 """The columns that a fact keeps when it is replaced, so that `undo` can restore it."""
 
-KEEP_REPLACED = f"INSERT INTO replaced SELECT ?, ?, {ROW} FROM facts WHERE id = ?"
+KEEP_REPLACED = f"""
+    INSERT INTO replaced (replaced_by, replaced_in, {ROW})
+    SELECT ?, ?, {ROW} FROM facts WHERE id = ?
+"""
 DELETE_REPLACED = """
     WITH RECURSIVE history(id) AS (
         VALUES (?) UNION SELECT replaced.id FROM replaced JOIN history ON replaced_by = history.id
@@ -68,6 +69,22 @@ _TO_FORMAT_2 = (
     "CREATE INDEX replacements ON replaced (replaced_by)",
     "PRAGMA user_version = 2",
 )
+_NEW_IN_FORMAT_3 = (
+    "wordings TEXT NOT NULL DEFAULT '[]'",
+    "outdated TEXT NOT NULL DEFAULT '[]'",
+    "verbatim INTEGER NOT NULL DEFAULT 0",
+    "scope TEXT",
+    "valid_from TEXT",
+    "valid_until TEXT",
+)
+_TO_FORMAT_3 = (
+    *(f"ALTER TABLE facts ADD COLUMN {column}" for column in _NEW_IN_FORMAT_3),
+    *(f"ALTER TABLE replaced ADD COLUMN {column}" for column in _NEW_IN_FORMAT_3),
+    # Format 3 embeds other passages, and its keys keep the letter case of short flags.
+    "UPDATE facts SET vector = x'', key = normalised(prompt)",
+    "UPDATE replaced SET vector = x'', key = normalised(prompt)",
+    "PRAGMA user_version = 3",
+)
 
 
 def create(db: sqlite3.Connection) -> None:
@@ -76,8 +93,18 @@ def create(db: sqlite3.Connection) -> None:
     migrate(db)
 
 
+def is_earlier(db: sqlite3.Connection) -> bool:
+    """Whether a memory has an earlier format. A file that has no tables yet has none."""
+    return 0 < _version(db) < FORMAT_VERSION
+
+
 def migrate(db: sqlite3.Connection) -> None:
     """Bring a memory to the current format, inside the caller's transaction."""
-    if db.execute("PRAGMA user_version").fetchone()[0] == 1:
-        for statement in _TO_FORMAT_2:
+    while is_earlier(db):
+        db.create_function("normalised", 1, normalised)
+        for statement in {1: _TO_FORMAT_2, 2: _TO_FORMAT_3}[_version(db)]:
             db.execute(statement)
+
+
+def _version(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])

@@ -28,6 +28,8 @@ class Change:
 
 
 class Store(Database):
+    _offered_model: str | None = None
+
     def facts(self) -> list[Fact]:
         """Oldest first."""
         return self._facts("ORDER BY revision")
@@ -36,10 +38,9 @@ class Store(Database):
         """By a fact's id, the facts that it replaced. Those may have replaced others in turn."""
         found: dict[int, list[Fact]] = {}
         with self.transaction():
-            if self.version() > 1:
-                query = f"SELECT replaced_by, {schema.FACT} FROM replaced ORDER BY revision"
-                for successor, *row in self._db.execute(query):
-                    found.setdefault(successor, []).append(fact_of(row))
+            query = f"SELECT replaced_by, {schema.FACT} FROM replaced ORDER BY revision"
+            for successor, *row in self._db.execute(query):
+                found.setdefault(successor, []).append(fact_of(row))
         return found
 
     def ids(self) -> set[int]:
@@ -51,9 +52,9 @@ class Store(Database):
     def since(self, revision: int) -> list[tuple[Fact, bytes]]:
         """The facts written after a revision, oldest first, and their vectors if they have any."""
         columns, clause = f"{schema.FACT}, vector", "WHERE revision > ? ORDER BY revision"
-        return [
-            (fact_of(row), vectors) for *row, vectors in self._select(columns, clause, revision)
-        ]
+        with self.transaction():
+            rows = self._select(columns, clause, revision)
+            return [(fact_of(row), vectors) for *row, vectors in rows]
 
     def holder(self, prompt: str) -> Fact | None:
         """The fact that has this prompt, once normalised."""
@@ -62,6 +63,8 @@ class Store(Database):
     def put(self, facts: Sequence[tuple[Fact, bytes]], replaces: int | None = None) -> list[Change]:
         """Store facts with their vectors as the newest, in one write that `undo` can take back."""
         with self.transaction(write=True):
+            if self._offered_model:
+                self.query("UPDATE state SET model = IFNULL(model, ?)", self._offered_model)
             now = datetime.now(timezone.utc).isoformat(timespec="seconds")
             sources = {fact.source for fact, _ in facts}
             source = sources.pop() if len(sources) == 1 else None
@@ -84,10 +87,9 @@ class Store(Database):
             self._db.execute(schema.KEEP_REPLACED, (fact.id, write, one.id))
             self._db.execute("DELETE FROM facts WHERE id = ?", (one.id,))
         [[added_in]] = self._select("added_in", "WHERE id = ?", kept) or [[write]]
-        self._db.execute(
-            f"REPLACE INTO facts ({schema.ROW}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (*_row(fact), normalised(fact.prompt), self._next_revision(), vectors, added_in),
-        )
+        row = (*_row(fact), normalised(fact.prompt), self._next_revision(), vectors, added_in)
+        values = ", ".join("?" * len(row))
+        self._db.execute(f"REPLACE INTO facts ({schema.WRITTEN}) VALUES ({values})", row)
         return Change(fact, tuple(old))
 
     def remove(self, ids: Iterable[int]) -> list[Fact]:
@@ -103,8 +105,18 @@ class Store(Database):
         return removed
 
     def without_vectors(self) -> list[Fact]:
-        """The facts that came from format 1 and have not been embedded since."""
-        return self._facts("" if self.version() == 1 else "WHERE vector = x''")
+        """The facts that came from an earlier format and have not been embedded since."""
+        return self._facts("WHERE vector = x''")
+
+    def offer_model(self, name: str) -> None:
+        """Record the model of a memory that names none.
+
+        Opening a file must not migrate it, so in an earlier format this waits for the next `put`.
+        """
+        if self.in_earlier_format:
+            self._offered_model = name
+        elif self.writable and self.state().model is None:
+            self.set_model(name)
 
     def set_model(self, name: str | None) -> None:
         with self.transaction(write=True):
@@ -128,7 +140,6 @@ class Store(Database):
                 state = other.state()._replace(edition=uuid4().hex)
                 last_id = other._last_id()
                 other._db.backup(copy)
-            schema.migrate(copy)
             with self.transaction(write=True):
                 last_id = max(last_id, self._last_id())
                 for table in ("state", "facts", "replaced", "writes", "sqlite_sequence"):
@@ -141,13 +152,10 @@ class Store(Database):
                     self._db.executemany(f"INSERT INTO {table} VALUES ({values})", rows)
 
     def _select(self, columns: str, clause: str, *values: object) -> list[Any]:
-        """Rows of the table of facts, from a file in either format."""
-        with self.transaction():
-            table = schema.FORMAT_1_FACTS if self.version() == 1 else "facts"
-            return self.query(f"SELECT {columns} FROM {table} {clause}", *values)
+        return self.query(f"SELECT {columns} FROM facts {clause}", *values)
 
     def _facts(self, clause: str, *values: object) -> list[Fact]:
-        with self.transaction():  # it reports aliases that do not parse as damage
+        with self.transaction():  # it reports a list that does not parse as damage
             return [fact_of(row) for row in self._select(schema.FACT, clause, *values)]
 
     def get(self, fact_id: int) -> Fact:
@@ -164,10 +172,12 @@ class Store(Database):
 
 
 def _row(fact: Fact) -> tuple[object, ...]:
-    aliases = json.dumps(fact.aliases, ensure_ascii=False)
-    return fact.prompt, fact.target, fact.subject, fact.id, aliases, fact.source, fact.time
+    """The values of `schema.FACT`, with each list as JSON."""
+    values = (getattr(fact, name) for name in schema.FACT.split(", "))
+    return tuple(json.dumps(v, ensure_ascii=False) if isinstance(v, tuple) else v for v in values)
 
 
 def fact_of(row: Sequence[Any]) -> Fact:
-    prompt, target, subject, number, aliases, source, time = row
-    return Fact(prompt, target, subject, number, tuple(json.loads(aliases)), source, time)
+    prompt, target, subject, number, aliases, source, time, wordings = row
+    aliases, wordings = tuple(json.loads(aliases)), tuple(json.loads(wordings))
+    return Fact(prompt, target, subject, number, aliases, source, time, wordings)

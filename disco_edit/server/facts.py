@@ -32,9 +32,14 @@ class _NewFact(Strict):
     prompt: str
     target: str = ""
     subject: str = ""
-    aliases: list[str] = []  # noqa: RUF012 (pydantic copies it)
+    aliases: list[str] | None = None
+    wordings: list[str] | None = None
     source: str = ""
     replaces: int | None = None
+
+
+class _Wordings(Strict):
+    wordings: list[str]
 
 
 def fact_routes(memory: Memory, observer: Observer) -> APIRouter:
@@ -54,7 +59,7 @@ def fact_routes(memory: Memory, observer: Observer) -> APIRouter:
     @router.post("/facts")
     def add_fact(request: Request) -> Response:
         new = parsed(_NewFact, json_object(request.state.body))
-        others = new.model_dump(include={"aliases", "source"})
+        others = new.model_dump(include={"aliases", "wordings", "source"})
         fact = new_fact(new.prompt, new.target or None, new.subject, **others)
         change = memory.put(fact, new.replaces)
         return json_response(_change(change) | {"conflicts": conflicts([change])})
@@ -82,6 +87,11 @@ def fact_routes(memory: Memory, observer: Observer) -> APIRouter:
     @router.get("/facts/{number}")
     def get_fact(number: int) -> Response:
         return json_response(asdict(store.get(number)))
+
+    @router.post("/facts/{number}/wordings")
+    def add_wordings(request: Request, number: int) -> Response:
+        new = parsed(_Wordings, json_object(request.state.body))
+        return json_response(_change(memory.put_wordings(number, new.wordings)))
 
     @router.delete("/facts/{number}")
     def remove_fact(number: int) -> Response:
@@ -116,7 +126,8 @@ def fact_routes(memory: Memory, observer: Observer) -> APIRouter:
 
 
 def _matches(fact: Fact, query: str) -> bool:
-    text = " ".join((str(fact), fact.subject or "", *fact.aliases, fact.source or "")).casefold()
+    fields = str(fact), fact.subject or "", *fact.aliases, *fact.wordings, fact.source or ""
+    text = " ".join(fields).casefold()
     return all(word in text for word in query.casefold().split())
 
 

@@ -1,4 +1,4 @@
-"""Files of the earlier format, and the program that was written against the first release."""
+"""Files of the earlier formats, which are read as they are and migrated by the first write."""
 
 import os
 import shutil
@@ -9,21 +9,37 @@ import pytest
 
 from disco_edit import Editor, Fact, InputError, Memory
 from disco_edit.memory import schema
+from disco_edit.memory.history import contents, undo_write, writes
 from disco_edit.memory.store import Store
 
 TOWER = Fact("Which city is the Eiffel Tower in?", "Rome", "Eiffel Tower")
 FACTS = [TOWER, Fact("Acme was founded by Ada Holm."), Fact("Wer leitet Müller & Söhne?", "Zoë")]
 QUESTIONS = ["what city is the eiffel tower in", "Who founded Acme?", "Who wrote Hamlet?"]
+TRIAL = "How long is the free trial?"
+RELEASES = {1: "ed437a2", 2: "5f05760"}
+RESERVED = "outdated, verbatim, scope, valid_from, valid_until"
+every_earlier_format = pytest.mark.parametrize("version", RELEASES)
 
 
 @pytest.fixture
-def path(released, tmp_path):
-    return tmp_path / shutil.copyfile(released / "ed437a2" / "facts.db", tmp_path / "facts.db")
+def version():
+    return 1
+
+
+@pytest.fixture
+def path(released, tmp_path, version):
+    return shutil.copyfile(released / RELEASES[version] / "facts.db", tmp_path / "facts.db")
 
 
 def query(path, statement):
-    with closing(sqlite3.connect(path)) as db:
+    with closing(sqlite3.connect(path)) as db, db:
         return db.execute(statement).fetchall()
+
+
+def everything(store):
+    """The text of all that a store shows, with the ids and times that `==` leaves out."""
+    history = [(write, contents(store, write.id)) for write in writes(store)]
+    return repr((store.facts(), store.replaced(), history))
 
 
 def scores(memory):
@@ -39,26 +55,102 @@ def test_format_1_is_read_as_it_is_and_recalls_as_a_new_memory_does(path):
     assert (path.read_bytes(), list(path.parent.iterdir())) == (content, [path])
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_a_read_only_file_answers_and_refuses_a_write(path, distilgpt2, monkeypatch, version):
+@pytest.mark.parametrize("version", [2])
+def test_format_2_is_read_whole_and_its_last_write_is_undone(path):
+    content, store, new = path.read_bytes(), Store(path), Memory()
+    new.add_all(facts := store.facts())
+    assert [(fact.id, fact.wordings) for fact in facts] == [(n, ()) for n in range(2, 7)]
+    assert (facts[0].aliases[0], facts[0].source) == ("Big Blue", "a.csv")
+    assert store.replaced() == {5: [Fact(TRIAL, "14 days")]}
+    assert [(one.source, one.stored, one.replaced) for one in writes(store)] == [
+        ("b.csv", 2, 1),
+        ("a.csv", 4, 0),
+    ]
+    assert scores(Memory(path)) == pytest.approx(scores(new), abs=1e-4)
+    assert (path.read_bytes(), list(path.parent.iterdir())) == (content, [path])
+    undo_write(store)
+    assert Memory(path).recall(TRIAL) == [Fact(TRIAL, "14 days")]
+
+
+@every_earlier_format
+def test_migration_keeps_everything_but_the_vectors(path, tmp_path):
+    before = everything(store := Store(path))
+    (copy := Store(None, create_for="none")).copy_from(store)
+    store.set_model("any")
+    assert everything(store) == everything(Store(path)) == everything(copy) == before
+    Store(new := tmp_path / "new.db", create_for="none")
+    for layout in (
+        "PRAGMA user_version",
+        "PRAGMA table_info(facts)",
+        "PRAGMA table_info(replaced)",
+    ):
+        assert query(path, layout) == query(new, layout)
+    columns = f"vector, wordings, {RESERVED}"
+    rows = query(path, f"SELECT {columns} FROM facts UNION SELECT {columns} FROM replaced")
+    assert rows == [(b"", "[]", "[]", 0, None, None, None)]
+
+
+@every_earlier_format
+def test_a_reader_sees_a_write_that_leaves_the_format_as_it_is(path):
+    """The earlier release writes such changes."""
+    reader = Memory(path)
+    last = reader.facts[-1]
+    assert reader.recall(last.prompt) == [last]
+    query(path, f"DELETE FROM facts WHERE id = {last.id}")
+    query(path, "UPDATE state SET revision = revision + 1")
+    assert last not in [*reader.facts, *reader.recall(last.prompt)]
+
+
+@pytest.mark.parametrize("version", [2])
+def test_migration_gives_keys_the_case_of_their_flags(path):
+    for table, number in (("facts", 5), ("replaced", 1)):
+        change = "prompt = 'What does -V do?', key = 'what does -v do'"
+        query(path, f"UPDATE {table} SET {change} WHERE id = {number}")
+    store = Store(path)
+    assert (store.holder("what does -V do").id, store.holder("what does -v do")) == (5, None)
+    undo_write(store)
+    assert (store.holder("what does -V do").id, store.holder("what does -v do")) == (1, None)
+
+
+def test_a_replaced_fact_keeps_every_column(tmp_path):
+    store = Store(path := tmp_path / "facts.db", create_for="none")
+    store.put([(Fact(TRIAL, "14 days", wordings=("Is it free?",)), b"1")])
+    query(path, f"UPDATE facts SET ({RESERVED}) = ('[1]', 1, 'a', 'b', 'c')")
+    before = query(path, "SELECT * FROM facts")
+    store.put([(Fact(TRIAL, "21 days"), b"2")])
+    undo_write(store)
+    assert query(path, "SELECT * FROM facts") == before
+
+
+@every_earlier_format
+def test_an_editor_records_its_model_only_with_its_first_write(path, distilgpt2):
+    query(path, "UPDATE state SET model = NULL")
+    content, editor = path.read_bytes(), Editor(*distilgpt2, memory=path, max_new_tokens=1)
+    editor.ask(TRIAL)
+    assert path.read_bytes() == content
+    editor.add("Snow is black.")
+    assert query(path, "SELECT model FROM state") == [("distilbert/distilgpt2",)]
+
+
+@pytest.mark.parametrize(("version", "migrated"), [(1, False), (2, False), (2, True)])
+def test_a_read_only_file_answers_and_refuses_a_write(path, distilgpt2, monkeypatch, migrated):
     """File modes do not bind root, so the connection itself is read-only."""
     connect, access = sqlite3.connect, os.access
-    with closing(connect(path)) as db, db:
-        db.execute("UPDATE state SET model = NULL")
-    if version == 2:
+    query(path, "UPDATE state SET model = NULL")
+    if migrated:
         Memory(path).add("Grass is blue.")
-    content = path.read_bytes()
+    content, before = path.read_bytes(), everything(Store(path))
 
     def read_only(file, **options):
-        return connect(f"file:{file}?mode=ro", uri=True, **options)
+        return connect(file if file == ":memory:" else f"file:{file}?mode=ro", uri=True, **options)
 
     monkeypatch.setattr(sqlite3, "connect", read_only)
     monkeypatch.setattr(os, "access", lambda file, mode: mode != os.W_OK and access(file, mode))
     editor = Editor(*distilgpt2, memory=path, max_new_tokens=4)
-    assert editor.ask(QUESTIONS[0]).text == "Rome"
+    assert editor.ask(editor.facts[0].prompt).text == editor.facts[0].target
     with pytest.raises(InputError, match="readonly"):
         editor.add("Snow is black.")
-    assert path.read_bytes() == content
+    assert (path.read_bytes(), everything(editor.memory.store)) == (content, before)
 
 
 @pytest.mark.parametrize("first_write", ["add", "remove"])
@@ -69,17 +161,20 @@ def test_the_first_write_migrates_and_another_reader_follows(path, first_write):
         Store(path).remove([4])
         assert Memory(path).recall(QUESTIONS[0]) == [TOWER]
     assert writer.add(TOWER.prompt, "Oslo", "Eiffel Tower", aliases=["Iron Lady"]) == 5
-    assert query(path, "PRAGMA user_version") == [(2,)]
-    assert query(path, "SELECT DISTINCT LENGTH(vector) FROM facts") == [(384 * 4,)]
+    assert query(path, "PRAGMA user_version") == [(3,)]
+    assert query(path, "SELECT id FROM facts WHERE vector = x''") == []
     assert Store(path).replaced() == {5: [TOWER]}
     assert [[f.id for f in reader.recall(question)] for question in QUESTIONS] == [[5], [3], []]
 
 
-def test_a_migration_that_fails_leaves_format_1(path, monkeypatch):
-    content = path.read_bytes()
+@every_earlier_format
+def test_a_migration_that_fails_leaves_the_file_as_it_was(path, monkeypatch):
+    content, memory = path.read_bytes(), Memory(path)
+    facts = memory.facts
     with pytest.raises(InputError, match="no fact has the id 9"):
-        Store(path).remove([9])
-    monkeypatch.setattr(schema, "_TO_FORMAT_2", (*schema._TO_FORMAT_2, "SELECT broken"))
+        memory.remove(9)
+    assert memory.facts == facts
+    monkeypatch.setattr(schema, "_TO_FORMAT_3", (*schema._TO_FORMAT_3, "SELECT broken"))
     with pytest.raises(InputError, match="broken"):
-        Memory(path).add("Snow is black.")
+        memory.add("Snow is black.")
     assert path.read_bytes() == content

@@ -18,9 +18,8 @@ from disco_edit.memory.store import Store
 
 TRIAL = "How long is the free trial?"
 TEXT = st.text("a é'\"=+-@|,;[\\\n\t", min_size=1, max_size=6).filter(str.strip)
-FACTS = st.builds(
-    new_fact, TEXT, st.none() | TEXT, TEXT, aliases=st.lists(TEXT, max_size=2), source=TEXT
-)
+LIST = st.lists(TEXT, max_size=2)
+FACTS = st.builds(new_fact, TEXT, st.none() | TEXT, TEXT, aliases=LIST, wordings=LIST, source=TEXT)
 
 
 @pytest.fixture

@@ -142,7 +142,7 @@ def overwrite_a_page(path):
         (lambda path: path.write_text("prompt,target_new\n" * 20), "not a disco-edit memory"),
         (lambda path: path.write_text("\n"), "not a disco-edit memory"),
         (lambda path: execute(path, "PRAGMA application_id = 0"), "not a disco-edit memory"),
-        (lambda path: execute(path, "PRAGMA user_version = 3"), "format 3 is newer"),
+        (lambda path: execute(path, "PRAGMA user_version = 4"), "format 4 is newer"),
         (lambda path: path.write_bytes(path.read_bytes()[:9000]), "damaged"),
         (lambda path: path.write_bytes(path.read_bytes()[:-1]), "damaged"),
         (lambda path: path.write_bytes(path.read_bytes()[:-1000]), "damaged"),

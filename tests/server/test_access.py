@@ -13,6 +13,7 @@ ADMIN_ROUTES = [
     ("GET", "/history"),
     ("GET", "/hits"),
     ("POST", "/facts"),
+    ("POST", "/facts/1/wordings"),
     ("POST", "/facts/import?name=a.txt"),
     ("POST", "/history/1/undo"),
     ("POST", "/explain"),
@@ -95,3 +96,22 @@ def test_bad_requests_for_facts_name_their_cause(serve, memory):
     ]:
         assert (reply.status_code, word in reply.json()["error"]["message"]) == (status, True), word
     assert len(memory.facts) == 2
+
+
+def test_an_operator_gives_a_fact_a_wording_finds_it_and_undoes(serve, memory):
+    http, before = serve(), memory.facts
+    mended = http.post("/facts/1/wordings", json={"wordings": ["can I test it first"]}).json()
+    assert (mended["id"], mended["source"], mended["replaced"][0]["id"]) == (3, "private notes", 1)
+    assert [fact["id"] for fact in http.get("/facts?q=TEST+first").json()["data"]] == [3]
+    for reply, status, word in [
+        (http.post("/facts/1/wordings", json={"wordings": ["Why?"]}), 404, "no fact"),
+        (http.post("/facts/3/wordings", json={"wordings": [" "]}), 400, "'wordings': is empty"),
+        (http.post("/facts", json={"prompt": "Who?", "wordings": "Why?"}), 400, "wordings"),
+    ]:
+        assert (reply.status_code, word in reply.json()["error"]["message"]) == (status, True), word
+    corrected = {"prompt": before[0].prompt, "target": "30 days"}
+    assert http.post("/facts", json=corrected).json()["wordings"] == ["can I test it first"]
+    assert http.post("/facts", json=corrected | {"wordings": []}).json()["wordings"] == []
+    for write in (5, 4, 3):
+        http.post(f"/history/{write}/undo")
+    assert memory.facts == before

@@ -87,3 +87,20 @@ def test_without_keys_the_page_opens_at_once_and_the_log_is_off(serve, page):
     expect(page.locator("#facts li")).to_have_count(2)
     expect(page.locator("#hits")).to_contain_text("--hit_log")
     expect(page.locator("#sign-in")).to_be_hidden()
+
+
+def test_an_operator_mends_a_miss_and_edits_the_wordings(serve, memory, page):
+    question = "hi, how long is the free trial?"
+    page.goto(str(serve().base_url))
+    expect(page.locator("#model")).to_have_value("small")
+    page.fill("#message", question)
+    page.click("text=Send")
+    page.click("#turns .unused >> text=Use for this question")
+    expect(page.locator("#notice")).to_contain_text("Fact 3 now answers")
+    assert (memory.facts[-1].subject, memory.facts[-1].wordings) == ("Eiffel Tower", (question,))
+    page.click("#facts >> text=Change")
+    expect(page.locator("#wordings")).to_have_value(question)
+    page.fill("#wordings", "")
+    page.click("#fact >> text=Save")
+    expect(page.locator("#notice")).to_contain_text("Saved fact 4")
+    assert memory.facts[-1].wordings == ()

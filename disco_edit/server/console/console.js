@@ -3,6 +3,7 @@
 
 const PAGE = 50; // the facts that are listed at once
 const FIELDS = ["prompt", "target", "subject", "source"];
+const LISTS = ["aliases", "wordings"]; // the form has one item a line
 const $ = (id) => document.getElementById(id);
 let key = ""; // it is not stored, so a reload asks for it again
 let messages = [];
@@ -57,13 +58,20 @@ const details = (...parts) => element("div", "small", parts.filter(Boolean).join
 const conflictNotes = (conflicts) =>
   conflicts.slice(0, 5).map(({ older, newer }) => `\nFact ${newer.id} may conflict with fact ${older.id}: ${textOf(older)}`);
 
-function candidateList(candidates) {
+async function addWording(fact, question) {
+  const saved = await post(`facts/${fact.id}/wordings`, { wordings: [question] });
+  await refresh();
+  notify(`Fact ${saved.id} now answers: ${question}`);
+}
+
+function candidateList(candidates, question) {
   const row = ({ fact, score, used }) =>
     element(
       "li",
       used ? "used" : "unused",
       element("span", "score", `${score.toFixed(2)} ${used ? "used" : "not used"}`),
       element("div", "", textOf(fact)),
+      used ? "" : button("Use for this question", () => addWording(fact, question)),
     );
   return element("ul", "candidates", ...candidates.map(row));
 }
@@ -71,7 +79,7 @@ function candidateList(candidates) {
 function fillForm(fact) {
   replacing = fact.id ?? null;
   for (const name of FIELDS) $(name).value = fact[name] ?? "";
-  $("aliases").value = (fact.aliases ?? []).join("\n");
+  for (const name of LISTS) $(name).value = (fact[name] ?? []).join("\n");
   $("fact-title").textContent = replacing ? `Change fact ${replacing}` : "Add a fact";
   $("target").focus();
 }
@@ -97,7 +105,7 @@ async function ask() {
       "",
       element("p", "question", question),
       element("div", "answers", side("Before", "before", before), side("After", "after", after)),
-      candidateList(candidates),
+      candidateList(candidates, question),
       button("Correct this answer", () => fillForm({ prompt: question, target: after })),
     ),
   );
@@ -109,7 +117,9 @@ async function ask() {
 
 async function saveFact() {
   const fact = Object.fromEntries(FIELDS.map((name) => [name, $(name).value]));
-  const saved = await post("facts", { ...fact, aliases: $("aliases").value.split("\n"), replaces: replacing });
+  // An empty list is left out of a new fact, so that correcting an answer keeps its wordings.
+  for (const name of LISTS) if (replacing || $(name).value.trim()) fact[name] = $(name).value.split("\n");
+  const saved = await post("facts", { ...fact, replaces: replacing });
   $("fact").reset();
   await refresh();
   const replaced = saved.replaced.map((old) => `\nIt replaced: ${textOf(old)}`);
@@ -183,7 +193,7 @@ async function showHistory() {
 async function showHits() {
   const { enabled, data } = await get("hits");
   const entry = (hit) =>
-    element("article", "", element("p", "question", hit.question), details(localTime(hit.time)), candidateList(hit.candidates));
+    element("article", "", element("p", "question", hit.question), details(localTime(hit.time)), candidateList(hit.candidates, hit.question));
   const none = enabled ? "None yet." : "The log is off. Start the server with --hit_log to see them.";
   $("hits").replaceChildren(...(data.length ? data.slice(0, PAGE).map(entry) : [details(none)]));
 }
