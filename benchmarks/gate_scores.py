@@ -1,151 +1,70 @@
-"""How often the gate finds the facts that a question needs, and leaves other questions alone.
+"""How often the gate finds the facts that a message needs, and leaves other messages alone.
 
-Plain retrieval is scored beside it: the three nearest facts with a cosine of 0.5 or more.
-A set is one of the names below, or a folder with facts.csv and questions.jsonl.
+A set is one of the names below, or a folder with facts.csv and questions.jsonl. On people's
+messages, the gate is set beside the nearest prompt at that set's own best threshold. On the other
+sets it is set beside plain retrieval: the three nearest facts with a cosine of 0.5 or more.
 
-    python benchmarks/gate_scores.py counterfact-hard reversed zsre chains
+    python benchmarks/gate_scores.py covid or-sharc sofmattress zsre
+    python benchmarks/gate_scores.py covid benchmarks/sets/hotel --general-prompts
 """
 
 import argparse
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from random import Random
+from time import perf_counter
+
+import numpy as np
 
 from disco_edit import Fact, Memory
 from disco_edit.cli.console import print_table, track
-from disco_edit.datasets import Edit, read_edits, read_json
-from disco_edit.datasets.catalog import GATE_DATA
 from disco_edit.datasets.labelled import LabelledQuestion, read_labelled_questions
 from disco_edit.devices import pick_device
 from disco_edit.evaluation.statistics import wilson_interval
 from disco_edit.memory import DEFAULT_ENCODER, DEFAULT_THRESHOLD
 from disco_edit.memory.encoder import load_encoder
-from disco_edit.memory.facts import facts_of, new_fact
 from disco_edit.memory.files import read_facts
-from disco_edit.memory.recall import FURTHER_HOP, Candidate
+from disco_edit.memory.recall import Candidate
 from disco_edit.memory.testing import Checked
-from disco_edit.memory.training.groups import written_groups
+from disco_edit.memory.training import edit_sets, people
+from disco_edit.memory.training.groups import Group
 
-Memories = Iterator[tuple[list[Fact], list[LabelledQuestion]]]
-"""The facts to store and the questions to ask. A question's `kind` names its row of the table."""
-
-
-def asked(question: str, facts: Sequence[Fact], kind: str) -> LabelledQuestion:
-    return LabelledQuestion(question, tuple(fact.prompt for fact in facts), kind=kind)
-
-
-def by_need(questions: Sequence[LabelledQuestion]) -> list[LabelledQuestion]:
-    return [replace(one, kind="found" if one.facts else "left alone") for one in questions]
-
-
-def last_of_each_subject(name: str) -> list[Edit]:
-    """A subject's earlier edits contradict its last one."""
-    return list({edit.subject: edit for edit in read_edits(name)}.values())
-
-
-def validation(tune: bool) -> Memories:
-    """The model-written groups that training leaves out."""
-    for group in written_groups():
-        if group.for_validation:
-            yield group.facts, by_need(group.questions)
-
-
-def counterfact_hard(tune: bool) -> Memories:
-    """One question of each kind, drawn from each record."""
-    facts, questions, random = [], [], Random(0)
-    for number, record in enumerate(read_json(GATE_DATA["counterfact-hard"].fetch())):
-        facts.append(fact := new_fact(record["edit_statement"], subject=record["subject_name"]))
-        kinds = {"edit_scope": [text for text, _ in record["edit_scope"]], **record["unrelated"]}
-        for kind, texts in kinds.items():
-            if texts and (number < 500) == tune:
-                needed = [fact] if kind == "edit_scope" else []
-                label = f"{kind} {'found' if needed else 'left alone'}"
-                questions.append(asked(random.choice(texts), needed, label))
-    yield facts, questions
-
-
-def reversed_zsre(tune: bool) -> Memories:
-    edits = last_of_each_subject("knowedit-zsre")
-    yield (
-        facts_of(edits),
-        [
-            asked(probe.prompt, facts_of([edit]), "found")
-            for edit in edits
-            for probe in edit.portability.get("Logical_Generalization", ())
-            if (edit.case_id < 500) == tune
-        ],
-    )
-
-
-def zsre(tune: bool) -> Memories:
-    edits, questions = last_of_each_subject("zsre"), []
-    for edit in (edit for edit in edits if (edit.case_id < 500) == tune):
-        questions += [
-            asked(edit.rephrase, facts_of([edit]), "paraphrases found"),
-            asked(edit.portability["one_hop"][0].prompt, facts_of([edit]), "reasoning found"),
-            asked(edit.locality["neighborhood"][0].prompt, [], "unrelated left alone"),
-        ]
-    yield facts_of(edits), questions
-
-
-def german(tune: bool) -> Memories:
-    """German facts, first with their subjects and then without."""
-    records = read_json(GATE_DATA["mzsre-ende"].fetch())
-    for subjects, label in ((True, ""), (False, ", no subjects")):
-        facts, questions = [], []
-        for number, record in enumerate(records):
-            own = record["de"]
-            facts.append(
-                fact := new_fact(own["src"], own["alt"], own["subject"] if subjects else None)
-            )
-            if (number < 500) == tune:
-                questions += [
-                    asked(own["rephrase"], [fact], f"paraphrases found{label}"),
-                    asked(own["portability"]["New Question"], [fact], f"reasoning found{label}"),
-                    asked(record["en"]["rephrase"], [fact], f"English paraphrases found{label}"),
-                    asked(own["loc"], [], f"unrelated left alone{label}"),
-                ]
-        yield facts, questions
-
-
-def chains(tune: bool) -> Memories:
-    """MQuAKE-hard, whose cases 0-99 are for tuning: one question drawn from each case."""
-    edits, random = read_edits("mquake-hard"), Random(0)
-    yield (
-        facts_of(edits),
-        [
-            asked(random.choice(e.portability["multi_hop"]).prompt, facts_of([e]), "all four found")
-            for e in edits
-            if (e.case_id < 100) == tune
-        ],
-    )
-
-
-def folder(path: Path) -> Memories:
-    questions = read_labelled_questions(path / "questions.jsonl")
-    yield read_facts(str(path / "facts.csv")), by_need(questions)
-
-
-SETS: dict[str, Callable[[bool], Memories]] = {
-    "validation": validation,
-    "counterfact-hard": counterfact_hard,
-    "reversed": reversed_zsre,
-    "zsre": zsre,
-    "german": german,
-    "chains": chains,
+PEOPLE: dict[str, Callable[[Random], Group]] = {
+    "covid": people.covid,
+    "or-sharc": lambda random: people.or_sharc("report", random),
+    "or-sharc-questions": lambda random: people.or_sharc("report", random, scenarios=0),
+    "sofmattress": lambda _: people.bot("sofmattress"),
+    "powerplay11": lambda _: people.bot("powerplay11"),
+    "banking77": lambda random: next(people.banking77("tune", random)),
+    "clinc150": lambda random: next(people.clinc150("tune", random)),
 }
+EDITS: dict[str, Callable[[bool], Iterable[Group]]] = {
+    "counterfact-hard": edit_sets.counterfact_hard,
+    "reversed": edit_sets.reversed_zsre,
+    "zsre": edit_sets.zsre,
+    "german": edit_sets.german,
+    "chains": edit_sets.chains,
+}
+MOST = 300  # of a people's set, the messages that need a fact, and those that need none
+BINS = 0, 0.1, 0.3, 0.5, 0.7, 0.85, 0.95, 1.001
+
+Explained = list[tuple[LabelledQuestion, list[Candidate]]]
 
 
-def used_from(threshold: float, candidates: Sequence[Candidate]) -> list[Fact]:
-    """Of the facts that a lower threshold let through, those that pass this one."""
-    kept: dict[int, Fact] = {}
-    for candidate in candidates:
-        needed = threshold * (FURTHER_HOP if candidate.follows else 1)
-        if candidate.used and candidate.score >= needed and candidate.follows in (None, *kept):
-            kept[candidate.fact.id] = candidate.fact
-    return list(kept.values())
+def groups(name: str, tune: bool) -> Iterable[Group]:
+    if name in EDITS:
+        return EDITS[name](tune)
+    if name not in PEOPLE:
+        questions = read_labelled_questions(Path(name, "questions.jsonl"))
+        return [Group(read_facts(str(Path(name, "facts.csv"))), questions)]
+    group = PEOPLE[name](random := Random(0))
+    kinds = (
+        [one for one in group.questions if bool(one.facts) == needs] for needs in (True, False)
+    )
+    asked = [one for own in kinds for one in random.sample(own, min(MOST, len(own)))]
+    return [Group(group.facts, asked)]
 
 
 def plain_retrieval(
@@ -163,35 +82,101 @@ def share(outcomes: Sequence[bool]) -> str:
     return f"{100 * sum(outcomes) / len(outcomes):.1f} [{low:.0f}, {high:.0f}]"
 
 
+def used(candidates: Sequence[Candidate]) -> list[Fact]:
+    return [candidate.fact for candidate in candidates if candidate.used]
+
+
+def first_is_right(question: LabelledQuestion, facts: Sequence[Fact]) -> bool:
+    return facts[0].prompt in question.facts if facts else not question.facts
+
+
+def balanced(values: np.ndarray, needing: np.ndarray) -> str:
+    """The mean of the two shares, with a 95% bootstrap interval."""
+    random, kinds = np.random.default_rng(0), (values[needing], values[~needing])
+    drawn = sum(50 * random.choice(own, (2000, len(own))).mean(1) for own in kinds)
+    low, high = np.percentile(drawn, [2.5, 97.5])
+    return f"{sum(50 * own.mean() for own in kinds):.1f} [{low:.1f}, {high:.1f}]"
+
+
+def beside_cosine(name: str, facts: Sequence[Fact], explained: Explained, model: str) -> None:
+    encoder, questions = load_encoder(model, pick_device(0)), [one for one, _ in explained]
+    vectors = encoder.embed([fact.prompt for fact in facts])
+    best = (encoder.embed([one.question for one in questions]) @ vectors.T).max(1)
+    nearest = list(zip(questions, best.values.tolist(), best.indices.tolist(), strict=True))
+    needing = np.array([bool(one.facts) for one in questions])
+
+    def cosine(cut: float) -> np.ndarray:
+        return np.array([first_is_right(q, [facts[n]] * (c >= cut)) for q, c, n in nearest], float)
+
+    gate = np.array([first_is_right(one, used(own)) for one, own in explained], float)
+    cut = max(
+        np.arange(0, 1, 0.01), key=lambda t: sum(cosine(t)[k].mean() for k in (needing, ~needing))
+    )
+    rows = [
+        [
+            label,
+            *(share(list(own[kind] > 0)) for kind in (needing, ~needing, slice(None))),
+            balanced(own, needing),
+        ]
+        for label, own in (("gate", gate), (f"cosine {cut:.2f}", cosine(cut)))
+    ]
+    rows.append(["difference", "", "", "", balanced(gate - cosine(cut), needing)])
+    counts = f"first right, N={needing.sum()}", f"left alone, N={(~needing).sum()}"
+    print_table(name, ["", *counts, "all", "mean"], rows)
+
+
+def beside_retrieval(name: str, facts: Sequence[Fact], explained: Explained, model: str) -> None:
+    outcomes, plain = defaultdict(list), plain_retrieval(facts, [q for q, _ in explained], model)
+    for (question, candidates), nearest in zip(explained, plain, strict=True):
+        row = question.kind if name in EDITS else "found" if question.facts else "left alone"
+        both = used(candidates), nearest
+        outcomes[row].append([Checked(question, own).right_facts for own in both])
+    rows = [
+        [row, str(len(own)), *map(share, zip(*own, strict=True))] for row, own in outcomes.items()
+    ]
+    print_table(name, ["", "N", "gate", "plain retrieval"], rows)
+
+
+def print_calibration(explained: Explained) -> None:
+    scored = [(one.score, one.fact.prompt in q.facts) for q, own in explained for one in own]
+    rows = [
+        [f"{low} to {min(high, 1)}", str(len(own)), share(own)]
+        for low, high in pairwise(BINS)
+        if (own := [needed for score, needed in scored if low <= score < high])
+    ]
+    print_table("All candidates of people's messages", ["score", "N", "needed"], rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sets", nargs="+", help=", ".join(SETS))
+    parser.add_argument("sets", nargs="+", help=", ".join([*PEOPLE, *EDITS]))
     parser.add_argument("--tune", action="store_true", help="ask the records that are for tuning")
-    parser.add_argument("--thresholds", type=float, nargs="+", default=[DEFAULT_THRESHOLD])
+    parser.add_argument(
+        "--general-prompts", action="store_true", help="ask prompts that need none of a set's facts"
+    )
+    parser.add_argument("--threshold", type=float, default=DEFAULT_THRESHOLD)
     parser.add_argument("--gate", default="judge")
     parser.add_argument("--sentence_model", default=DEFAULT_ENCODER)
     flags = parser.parse_args()
 
+    of_people: Explained = []
     for name in flags.sets:
-        outcomes = defaultdict(list)
-        for facts, questions in SETS[name](flags.tune) if name in SETS else folder(Path(name)):
+        for group in groups(name, flags.tune):
             options = {"sentence_model": flags.sentence_model, "gate": flags.gate}
-            memory = Memory(threshold=min(flags.thresholds), **options)
-            memory.put_all(facts)
-            plain = plain_retrieval(memory.facts, questions, flags.sentence_model)
-            for question, nearest in zip(track(questions, name), plain, strict=True):
-                candidates = memory.explain(question.messages)
-                used = [
-                    *(used_from(threshold, candidates) for threshold in flags.thresholds),
-                    nearest,
-                ]
-                outcomes[question.kind].append([Checked(question, own).right_facts for own in used])
-        header = ["", "N", *(f"gate at {one:g}" for one in flags.thresholds), "plain retrieval"]
-        rows = [
-            [kind, str(len(own)), *map(share, zip(*own, strict=True))]
-            for kind, own in outcomes.items()
-        ]
-        print_table(name, header, rows)
+            memory = Memory(threshold=flags.threshold, **options)
+            memory.put_all(group.facts)
+            if flags.general_prompts:
+                group.questions = people.general_prompts("tune" if flags.tune else "report")
+            started = perf_counter()
+            explained = [(q, memory.explain(q.messages)) for q in track(group.questions, name)]
+            title = f"{name}: {1000 * (perf_counter() - started) / len(explained):.0f} ms a message"
+            print(title)
+            compare = beside_retrieval
+            if name in PEOPLE and not flags.general_prompts:
+                compare, of_people = beside_cosine, of_people + explained
+            compare(name, memory.facts, explained, flags.sentence_model)
+    if of_people:
+        print_calibration(of_people)
 
 
 if __name__ == "__main__":

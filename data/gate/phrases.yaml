@@ -491,3 +491,4 @@ contrasts:
   - opt_in opt_out
   - pick_up drop_off
   - on? off?
+qualifiers: [AI, Air, API, Cloud, CLI, CD, Connect, DB, Desktop, Edge, Express, Go, GT, HD, Hub, II, Junior, Lab, Lite, Live, Max, Mini, Mobile, North, One, Online, OS, Pay, Plus, Prime, Pro, SDK, Server, Sport, Studio, TV, Ultra, VPN, West, XL]

@@ -29,7 +29,7 @@ P27:
   questions: ["What is {s}'s nationality?", "Which country is {s} a citizen of?", "What passport does {s} carry?", "Where does {s} hold citizenship?", "What country is {s} from?", "To which nation does {s} legally belong?", "{s} is a national of which state?", "{s} nationality", "Which country does {s} call their own?"]
   reverse: ["Who is a citizen of {o}?", "Who holds a passport from {o}?", "Name a national of {o}."]
   yes_no: ["Is {s} a citizen of {o}?", "Does {s} have a passport issued by {o}?"]
-  phrases: ["the country of citizenship of {s}", "the country {s} is a citizen of", "{s}'s home country", "the nation where {s} holds citizenship", "{s}'s country"]
+  phrases: ["the country of citizenship of {s}", "the country {s} is a citizen of", "{s}'s home country", "the nation where {s} holds citizenship", "{s}'s country", "the country of {s}"]
   objects: ["Portugal", "Canada", "Kenya", "South Korea", "Chile", "Norway"]
 P21:
   subject: ["person"]

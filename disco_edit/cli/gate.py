@@ -18,13 +18,14 @@ from disco_edit.memory.facts import Fact
 from disco_edit.memory.messages import Conversation
 from disco_edit.memory.store import Store
 from disco_edit.memory.testing import Checked, with_stored_prompts
-from disco_edit.memory.text import opening
+from disco_edit.memory.text import shortened
 from disco_edit.settings import column_map
 
 if TYPE_CHECKING:
     from disco_edit.memory.recall import Candidate
 
 _EXAMPLES_FROM_SCRATCH, _EXAMPLES_TO_GO_ON = 200_000, 10_000
+_SHOWN = 24  # tokens of a fact
 
 
 def recall(
@@ -140,7 +141,7 @@ def print_candidates(candidates: Sequence["Candidate"], threshold: float) -> Non
             f"{candidate.score:.3f}",
             (candidate.used and candidate.need) or "",
             f"{candidate.fact.id}" + (f" after {candidate.follows}" if candidate.follows else ""),
-            _short(candidate.fact),
+            shortened(str(candidate.fact), _SHOWN),
         ]
         for candidate in candidates
     ]
@@ -158,18 +159,12 @@ def _read(
     return questions
 
 
-def _short(fact: Fact) -> str:
-    whole = " ".join(str(fact).split())
-    start = opening(whole, 24)
-    return whole if start == whole else f"{start} ..."
-
-
 def _print_failure(checked: Checked) -> None:
     print(f"FAILED {checked.question.source}: {checked.question.question!r}")
     for prompt in checked.missing_facts:
         print(f"  not used: {prompt!r}")
     for fact in () if checked.question.facts else checked.used:
-        show(f"  wrongly used: fact {fact.id}: {_short(fact)}")
+        show(f"  wrongly used: fact {fact.id}: {shortened(str(fact), _SHOWN)}")
     for piece in checked.missing_words:
         print(f"  the answer {checked.answer!r} lacks {piece!r}")
 

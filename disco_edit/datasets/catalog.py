@@ -211,25 +211,3 @@ QUESTIONS: dict[str, Benchmark | Path] = {
         "0f72560b8a6fad3db847d2f1a7524fb087297843bb45a8d3245ffd68cbe0de12",
     ),
 }
-
-# Files in layouts of their own, which the gate's training and its benchmark read.
-GATE_DATA = {
-    "simplequestions": Benchmark(
-        "relations/simplequestions-train.tsv",
-        "askplatypus/wikidata-simplequestions/df69267f1db4f85a71325e7e8c06e192bcaf0b0e",
-        "annotated_wd_data_train.txt",
-        "3a4f9f8d710deaa1777dc2b7c5fb4582136fe54b7b9e2b347c6fd91bf993d3f3",
-    ),
-    "counterfact-hard": Benchmark(
-        "scope/counterfact-hard.json",
-        "thunlp/EREN/e88cea0b748f3cf9a57f377873344001309ee610",
-        "data/cfh_filtered.json",
-        "79bbce4b42e6c5bdc0c1b26845fe4b149068a21a12c2f9dc89b92ec0c8750bed",
-    ),
-    "mzsre-ende": Benchmark(
-        "scope/mzsre-ende.json",
-        "weixuan-wang123/ReMaKE/975a9e90698d0e9021e44d49809c0ee24b2710a5",
-        "data/MzsRE/mzsre_test_duplicate_ende.json",
-        "8dd490b2f562254c7d1a576652402ee07ba8bb12c0749907560ebd1c04500fe5",
-    ),
-}

@@ -24,10 +24,12 @@ class LabelledQuestion:
     """What a right answer contains, as whole words. `a | b` accepts either."""
     kind: str = ""
     source: str = field(default="the question", compare=False)
+    later: Sequence[Message] = ()
+    """What follows the question, such as a tool's result."""
 
     @property
     def messages(self) -> list[Message]:
-        return [*self.history, {"role": "user", "content": self.question}]
+        return [*self.history, {"role": "user", "content": self.question}, *self.later]
 
 
 class _Message(BaseModel):

@@ -92,5 +92,5 @@ def _longest(used: Sequence[Candidate], conversation: Conversation) -> list[Hop]
 
 def _named(candidate: Candidate, conversation: Conversation) -> bool:
     """Whether the conversation names the fact's subject, if it has one."""
-    fact, text = candidate.fact, f"{conversation.history} {conversation.question}"
+    fact, text = candidate.fact, " ".join((*conversation.earlier, conversation.question))
     return not fact.subject or any(mentions(text, name) for name in (fact.subject, *fact.aliases))

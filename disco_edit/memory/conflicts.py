@@ -9,11 +9,12 @@ from disco_edit.memory.features import JudgeInput
 from disco_edit.memory.index import Index, IndexedFact, is_about
 from disco_edit.memory.judge import Judge, Verdict
 from disco_edit.memory.passages import passages
-from disco_edit.memory.text import words
+from disco_edit.memory.text import shortened, words
 
 _SIMILAR = 0.6  # the similarity from which two facts are given to the judge
 _SAME_OUTSIDE_ENGLISH = 0.85
 _RIVALS = 2  # the most stored facts that a new one is judged against
+_SHOWN = 14  # the tokens of each prompt in a warning
 
 
 class Conflict(NamedTuple):
@@ -21,10 +22,8 @@ class Conflict(NamedTuple):
     newer: Fact
 
     def __str__(self) -> str:
-        return (
-            f"fact {self.newer.id} ({self.newer}) may conflict with fact {self.older.id} "
-            f"({self.older}). Both are kept. If the older one is outdated, remove it."
-        )
+        older, newer = (f"fact {one.id} ({shortened(one.prompt, _SHOWN)})" for one in self)
+        return f"{newer} may conflict with {older}. If the older one is outdated, remove it."
 
 
 class Conflicts:

@@ -1,6 +1,5 @@
 """A fact as the memory holds it, and the ways in which users give one."""
 
-import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,13 +10,11 @@ from disco_edit.datasets import Edit
 from disco_edit.datasets.fields import optional_text
 from disco_edit.datasets.validation import field_error
 from disco_edit.errors import InputError
+from disco_edit.memory.text import folded
 
 MAX_CHARACTERS = 2000
 MAX_ALIASES = 100
 MAX_WORDINGS = 100
-
-# A hyphen that starts a word, and then up to four letters, as in -v, -O2 and -fsSL.
-_SHORT_FLAG = re.compile(r"""(?<![^\s`'"“‘(\[/|,])(-[A-Za-z]{1,4})(?![^\W\d])""")
 
 
 @dataclass(frozen=True)
@@ -182,6 +179,4 @@ def normalised(prompt: str) -> str:
     A short command-line flag keeps its case, since `-v` and `-V` are different flags. Files hold
     these keys, so a change here needs a new format.
     """
-    parts = _SHORT_FLAG.split(unicodedata.normalize("NFC", prompt))
-    parts[::2] = map(str.casefold, parts[::2])
-    return " ".join("".join(parts).split()).rstrip(" ?.!:。？！")
+    return " ".join(folded(unicodedata.normalize("NFC", prompt)).split()).rstrip(" ?.!:。？！")

@@ -14,18 +14,45 @@ from rapidfuzz.distance import OSA
 from rapidfuzz.process import cdist
 
 from disco_edit.memory.passages import Passage
-from disco_edit.memory.text import Words, tokens
+from disco_edit.memory.text import Words, folded, tokens
 
 FEATURES = 13
 QUESTION_TOKENS = 64
 """The judge reads this many words and punctuation marks of a question or a prompt."""
 
-_CONTEXT_TOKENS = 40
+_HISTORY_TOKENS, _CONTEXT_TOKENS = 64, 40
 _PIECES = 5  # the most word pieces that are kept of one word
 _LENGTH = 512  # the model has this many positions
 _SIMILAR = 0.6  # the share of letters from which two words count as spelt nearly alike
 
 Matrix = NDArray[np.float32]
+
+
+class Evidence(NamedTuple):
+    """A candidate's similarities to the conversation, and its leads over its nearest rival."""
+
+    prompt: float
+    passage: float
+    centred_prompt: float
+    """Without the topic that all candidates share, as all entries of one FAQ do."""
+    centred_passage: float
+    lead: float
+    """For the part of the request that is nearest to each."""
+    lead_for_request: float
+    lead_in_context: float
+    """For the request together with the earlier turns."""
+    last_turns: float
+    votes: float
+    """The share of the candidates, by similarity, that give the same answer."""
+    question_words: float
+    """The share of the question's words that the fact has, weighted by their rarity."""
+    prompt_words: float
+    rarest_word: float
+
+
+_TYPICAL = Evidence(0.5, 0.5, 0.35, 0.35, 0, 0, 0, 0, 0.3, 0.3, 0.3, 0.5)
+EVIDENCE = len(Evidence._fields) + 1
+"""The inputs that carry it. The last one says whether there is any."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +61,8 @@ class JudgeInput:
     passage: Passage
     history: str = ""
     """The conversation before the question."""
+    evidence: Evidence | None = None
+    """A pair that no search has ranked, such as a later hop of a chain, has none."""
 
 
 class Encoded(NamedTuple):
@@ -41,6 +70,8 @@ class Encoded(NamedTuple):
     segments: list[int]
     features: Matrix
     """(tokens, FEATURES)"""
+    evidence: Matrix
+    """(EVIDENCE,), centred and on about the scale of a logit."""
 
 
 class Featurizer:
@@ -51,7 +82,7 @@ class Featurizer:
     def __call__(self, pair: JudgeInput) -> Encoded:
         """`[CLS] history question [SEP] context prompt target [SEP]`"""
         passage = pair.passage
-        history = tokens(pair.history)[-_CONTEXT_TOKENS:]
+        history = tokens(pair.history)[-_HISTORY_TOKENS:]
         context = tokens(passage.context)[-_CONTEXT_TOKENS:]
         target = tokens(passage.target)[:QUESTION_TOKENS]
         left = history + tokens(pair.question)[:QUESTION_TOKENS]
@@ -73,7 +104,10 @@ class Featurizer:
             ids += [*flat, self._tokenizer.sep_token_id]
             segments += [segment] * (len(flat) + 1)
             rows += [features.repeat([len(own) for own in pieces], axis=0)[: len(flat)], blank]
-        return Encoded(ids, segments, np.concatenate(rows))
+        evidence = np.zeros(EVIDENCE, np.float32)
+        if pair.evidence:
+            evidence[:] = *(4 * np.subtract(pair.evidence, _TYPICAL)), 1
+        return Encoded(ids, segments, np.concatenate(rows), evidence)
 
     def _encode_word(self, word: str) -> tuple[list[int], Matrix]:
         """A word's pieces, and the unit vector of their mean embedding."""
@@ -86,7 +120,7 @@ class Featurizer:
         """(kinds, left, right): same word, near spelling, initials, and cosine of embeddings."""
         if not (left and right):
             return np.zeros((4, len(left), len(right)), np.float32)
-        first, second = ([word.casefold() for word in side] for side in (left, right))
+        first, second = (list(map(folded, side)) for side in (left, right))
         spelling = cdist(first, second, scorer=OSA.normalized_similarity, score_cutoff=_SIMILAR)
         # In a number or an abbreviation, one other character makes another word.
         rows, columns = ([w.isalpha() and len(w) > 3 for w in side] for side in (first, second))

@@ -15,6 +15,7 @@ from disco_edit.errors import InputError
 from disco_edit.memory.facts import Fact
 from disco_edit.memory.judge import Judge, Need, default_judge
 from disco_edit.memory.messages import Conversation
+from disco_edit.memory.ranker import probabilities
 from disco_edit.memory.search import Match
 from disco_edit.memory.text import mentions, words
 from disco_edit.plugins import resolve
@@ -45,13 +46,17 @@ def judge_gate(
     judge: Callable[[], Judge], floor: float, conversation: Conversation, matches: Sequence[Match]
 ) -> list[Score]:
     """The trained judge, and for other languages than English the encoder's similarity."""
+    verdicts, weights = judge()([match.pair for match in matches]), judge().ranker
+    values = [verdict.score for verdict in verdicts]
+    if weights is not None and matches and matches[0].pair.evidence:
+        values = probabilities(weights, matches, verdicts)
     scores = []
-    for match, verdict in zip(matches, judge()([m.pair for m in matches]), strict=True):
+    for match, verdict, value in zip(matches, verdicts, values, strict=True):
         if match.similarity < floor and not match.pair.passage.context:
             scores.append(Score(0.0))
         elif verdict.english:
             leads_on = verdict.share("infer") >= _FURTHER_STEP
-            scores.append(Score(verdict.score, verdict.need, leads_on))
+            scores.append(Score(value, verdict.need, leads_on))
         else:
             scores.append(Score(_foreign_score(match)))
     return scores

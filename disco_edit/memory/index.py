@@ -18,7 +18,7 @@ _RARE = 64  # a word of more facts than this is no help in finding one of them
 class IndexedFact:
     fact: Fact
     rows: range
-    """The rows of its passages in the matrix. A newer fact has later rows."""
+    """The rows of its prompts and then its passages in the matrix. A newer fact has later rows."""
 
 
 class Index:
@@ -30,7 +30,7 @@ class Index:
         """The fact of each row, or None where that fact was removed."""
         self.removed_rows: list[int] = []
         self._matrix: Vectors = np.zeros((64, width), np.float32)
-        self._by_prompt: dict[str, IndexedFact] = {}
+        self._by_prompt: dict[str, list[IndexedFact]] = defaultdict(list)
         self._by_word: dict[str, dict[IndexedFact, None]] = defaultdict(dict)
 
     def add(self, fact: Fact, vectors: Vectors) -> None:
@@ -41,7 +41,9 @@ class Index:
         self._matrix[rows.start : rows.stop] = vectors
         indexed = IndexedFact(fact, rows)
         self.owners += [indexed] * len(rows)
-        self.by_id[fact.id] = self._by_prompt[normalised(fact.prompt)] = indexed
+        self.by_id[fact.id] = indexed
+        for key in _keys(fact):
+            self._by_prompt[key].append(indexed)
         for word in _words(fact):
             self._by_word[word][indexed] = None
 
@@ -50,8 +52,8 @@ class Index:
             return
         self.owners[indexed.rows.start : indexed.rows.stop] = [None] * len(indexed.rows)
         self.removed_rows += indexed.rows
-        if self._by_prompt.get(key := normalised(indexed.fact.prompt)) is indexed:
-            del self._by_prompt[key]
+        for key in _keys(indexed.fact):
+            self._by_prompt[key].remove(indexed)
         for word in _words(indexed.fact):
             del self._by_word[word][indexed]
 
@@ -66,16 +68,22 @@ class Index:
         cosines[:, self.removed_rows] = -np.inf
         return cosines
 
-    def with_prompt(self, prompt: str) -> IndexedFact | None:
-        return self._by_prompt.get(normalised(prompt))
+    def with_prompt(self, prompt: str) -> list[IndexedFact]:
+        """The facts that have it as their prompt or as a wording, the newest first."""
+        return self._by_prompt.get(normalised(prompt), [])[::-1]
+
+    def rarity(self, word: str) -> float:
+        """The inverse document frequency, which is highest for a word that no fact has."""
+        return log(1 + len(self.by_id) / (len(self._by_word.get(word, ())) or 0.5))
 
     def sharing_rare_words(self, text: str) -> Counter[IndexedFact]:
         """Each such fact, with the sum of the inverse document frequencies of those words."""
         found: dict[IndexedFact, float] = defaultdict(float)
         for word in dict.fromkeys(words(text)):
             if len(having := self._by_word.get(word, {})) <= _RARE:
+                rarity = self.rarity(word)
                 for indexed in having:
-                    found[indexed] += log(1 + len(self.by_id) / len(having))
+                    found[indexed] += rarity
         return Counter(found)
 
     def about(self, name: str) -> list[IndexedFact]:
@@ -93,5 +101,9 @@ def is_about(fact: Fact, name: str) -> bool:
     return any(wanted in (own, own[1:]) or wanted[1:] == own for own in subjects)
 
 
+def _keys(fact: Fact) -> set[str]:
+    return set(map(normalised, (fact.prompt, *fact.wordings)))
+
+
 def _words(fact: Fact) -> set[str]:
-    return set(words(" ".join((str(fact), fact.subject or "", *fact.aliases))))
+    return set(words(" ".join((str(fact), fact.subject or "", *fact.aliases, *fact.wordings))))

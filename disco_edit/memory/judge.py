@@ -1,5 +1,6 @@
 """The judge: a cross-encoder with a LoRA adapter, which says what a question needs of a fact."""
 
+import math
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,12 +18,14 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from disco_edit.batching import batches_by_length
 from disco_edit.errors import InputError, one_line
 from disco_edit.kernels import tune
-from disco_edit.memory.features import FEATURES, Encoded, Featurizer, JudgeInput
+from disco_edit.memory.features import EVIDENCE, FEATURES, Encoded, Featurizer, JudgeInput
 from disco_edit.paths import BUNDLED, replacing
 
 BASE_MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
 DEFAULT_ADAPTER = BUNDLED / "data" / "gate" / "adapter.safetensors"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+RANKER = "ranker"
+"""The name of the ranker's weights in an adapter's file. Format 1 has none."""
 
 Need = Literal["none", "answer", "yes-no", "reverse", "infer"]
 NEEDS: tuple[Need, ...] = get_args(Need)
@@ -45,6 +48,12 @@ class Verdict:
         return 2 * p / (1 + p)
 
     @property
+    def logit(self) -> float:
+        """The log-odds of any need."""
+        needed = sum(self.needs[need] for need in NEEDS[1:])
+        return math.log(max(needed, 1e-30) / max(self.needs["none"], 1e-30))
+
+    @property
     def need(self) -> Need:
         """The likeliest need, given that the fact is needed at all."""
         return max(NEEDS[1:], key=self.share)
@@ -55,7 +64,7 @@ class Verdict:
 
 
 class JudgeModel(nn.Module):
-    """The base model, with the match features added to its embeddings and with a new head."""
+    """The base model, with the features and evidence added to its embeddings, and a new head."""
 
     def __init__(self, base: str) -> None:
         super().__init__()
@@ -73,6 +82,10 @@ class JudgeModel(nn.Module):
         width = self.bert.config.hidden_size
         self.features = nn.Linear(FEATURES, width, bias=False)
         self.head = nn.Linear(width, len(NEEDS) + 1)
+        self.evidence_in = nn.Linear(EVIDENCE, width, bias=False)
+        self.evidence_out = nn.Linear(EVIDENCE, 1, bias=False)
+        for layer in (self.evidence_in, self.evidence_out):  # an adapter in format 1 has neither
+            nn.init.zeros_(layer.weight)
         embeddings = self.bert.get_input_embeddings().weight.numpy()
         self.featurize = Featurizer(tokenizer, embeddings)
         # The head reads the first token alone, so the last layer need not finish the others.
@@ -90,14 +103,15 @@ class JudgeModel(nn.Module):
             tensors = [torch.as_tensor(row) for row in rows]
             return pad_sequence(tensors, batch_first=True).to(self.head.weight.device)
 
-        ids, segments, features = map(padded, zip(*batch, strict=True))
+        ids, segments, features, evidence = map(padded, zip(*batch, strict=True))
+        added = self.features(features) + self.evidence_in(evidence)[:, None]
         output = self.bert(
-            inputs_embeds=self.bert.get_input_embeddings()(ids) + self.features(features),
+            inputs_embeds=self.bert.get_input_embeddings()(ids) + added,
             token_type_ids=segments,
             attention_mask=padded([[1] * len(pair.ids) for pair in batch]),
         )
         logits: Tensor = self.head(output.pooler_output)
-        return logits
+        return logits - nn.functional.pad(self.evidence_out(evidence), (0, len(NEEDS)))
 
 
 def _first_token(_: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
@@ -133,6 +147,7 @@ class Judge:
 
     def __init__(self, adapter: Path, device: torch.device) -> None:
         base, tensors = read_adapter(adapter)
+        self.ranker = tensors.pop(RANKER, None)
         self._model = JudgeModel(base).requires_grad_(False)
         try:
             for name, layer in self._model.linear_layers().items():

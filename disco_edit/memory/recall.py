@@ -5,7 +5,9 @@ from dataclasses import dataclass, field, replace
 
 from disco_edit.memory.conflicts import Conflict
 from disco_edit.memory.encoder import Encoder
+from disco_edit.memory.evidence import with_evidence
 from disco_edit.memory.facts import Fact
+from disco_edit.memory.features import JudgeInput
 from disco_edit.memory.gate import Gate, Score
 from disco_edit.memory.index import Index
 from disco_edit.memory.judge import Need
@@ -31,8 +33,8 @@ class Candidate:
     """The judge's label for its use: `answer`, `yes-no`, `reverse` or `infer`."""
     follows: int | None = None
     """In a chain, the id of the fact whose target this one is about."""
-    part: str = field(default="", repr=False, compare=False)
-    """The part of the message that the gate read."""
+    pair: JudgeInput | None = field(default=None, repr=False, compare=False)
+    """The parts of the conversation and of the fact that the gate read."""
 
 
 def candidates(
@@ -44,27 +46,35 @@ def candidates(
     conflicts: FindConflicts,
 ) -> list[Candidate]:
     """The used facts come first, in order of score, and each is followed by its chain."""
-    if stored := index.with_prompt(conversation.question):
-        return [Candidate(stored.fact, 1.0, True, "answer")]
-    if not index.by_id:
-        return []
-    search = Search(index, encoder, conversation)
+    exact = [indexed.fact for indexed in index.with_prompt(conversation.request)]
+    asked = [Candidate(fact, 1.0, True, "answer") for fact in exact[:MAX_FACTS]]
+    if not index.by_id or (exact and not (conversation.earlier or conversation.later)):
+        return asked
+    judged = _judged(Search(index, encoder, conversation), gate, threshold, conflicts)
+    used = [candidate.fact for candidate in judged if candidate.used]
+    # After talk of something else, the words of a stored prompt may ask for another fact.
+    if not exact or (used and not any(fact in exact for fact in used) and not conversation.later):
+        return judged
+    return asked + [one for one in judged if conversation.later and one.fact not in exact]
+
+
+def _judged(
+    search: Search, gate: Gate, threshold: float, conflicts: FindConflicts
+) -> list[Candidate]:
     used: dict[int, Candidate] = {}
     unused: dict[int, Candidate] = {}
 
     def consider(matches: Sequence[Match], chain: Sequence[Fact]) -> None:
         """At a later hop only the best fact is used, with any that conflict with it."""
         needed = threshold * (FURTHER_HOP if chain else 1)
-        ranked = _ranked(matches, gate(conversation, matches) if matches else [])
+        ranked = _ranked(matches, gate(search.conversation, matches) if matches else [])
         passing = [m.fact for m, score in ranked if score.value >= needed and m.fact.id not in used]
         if chain and passing:
             best = passing[0]
             passing = [best, *(f for pair in conflicts(passing) if best in pair for f in pair)]
         for match, score in ranked:
             fact, follows = match.fact, chain[-1].id if chain else None
-            candidate = Candidate(
-                fact, score.value, False, score.need, follows, match.pair.question
-            )
+            candidate = Candidate(fact, score.value, False, score.need, follows, match.pair)
             if fact.id in used:
                 continue
             if fact not in passing or len(used) == MAX_FACTS:
@@ -74,7 +84,7 @@ def candidates(
             if score.leads_on and fact.target and len(longer := [*chain, fact]) < MAX_HOPS:
                 consider(search.next_hops(longer, fact.target), longer)
 
-    consider(search.candidates(), ())
+    consider(with_evidence(search, search.candidates()), ())
     rest = (candidate for number, candidate in unused.items() if number not in used)
     return [*used.values(), *sorted(rest, key=lambda candidate: -candidate.score)]
 

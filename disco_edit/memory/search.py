@@ -1,8 +1,9 @@
-"""Candidate search: the few stored passages that the gate scores against a question."""
+"""Candidate search: the few stored facts that the gate scores against a conversation."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain, islice, zip_longest
 
 import numpy as np
@@ -11,21 +12,23 @@ from disco_edit.memory.encoder import Encoder, Vectors
 from disco_edit.memory.facts import Fact
 from disco_edit.memory.features import QUESTION_TOKENS, JudgeInput
 from disco_edit.memory.index import Index, IndexedFact
-from disco_edit.memory.messages import Conversation
-from disco_edit.memory.passages import passages
+from disco_edit.memory.messages import MAX_QUESTION, Conversation, History
+from disco_edit.memory.passages import Passage, passages, prompts
 from disco_edit.memory.relations import is_wording
-from disco_edit.memory.text import name_pattern, sentences, windows
+from disco_edit.memory.text import name_pattern, opening, sentences, windows
 
 CANDIDATES = 8
 """The number of candidates for a message of one window, and for each hop of a chain."""
 
 _BY_NAME = 2  # the candidates that are reserved for facts with the question's rare words
 _LONG_MESSAGE = 24  # the candidates for a message that is read in several windows
+_ROWS = 16  # the nearest rows that are looked at for each candidate, since a fact has several
+_LATER_TURNS, _LATER_WINDOWS = 8, 6  # how much is read of what follows the user's message
 
 
 @dataclass(frozen=True)
 class Match:
-    """A passage of a stored fact, beside the part of the message that it may answer."""
+    """A passage of a stored fact, beside the part of the conversation that it may answer."""
 
     fact: Fact
     pair: JudgeInput
@@ -34,72 +37,99 @@ class Match:
 
 
 class Search:
-    """One conversation's search. A message is searched for whole, and sentence by sentence."""
+    """One conversation's search: for the request, each of its sentences, and the turns around."""
 
     def __init__(self, index: Index, encoder: Encoder, conversation: Conversation) -> None:
-        self._index, self._encoder, self._history = index, encoder, conversation.history
-        self._windows = windows(conversation.question, QUESTION_TOKENS)
-        queries = {
+        self.index, self.encoder, self.conversation = index, encoder, conversation
+        request, earlier = conversation.request, conversation.earlier
+        self._history, self._before_later = History(earlier), History([request])
+        asked = windows(request, QUESTION_TOKENS)
+        self._asked, self._windows = len(asked), [*asked, *self._later_windows()]
+        self._window_of = {
             text: n for n, own in enumerate(self._windows) for text in (own, *sentences(own))
         }
-        if self._history:
-            queries[f"{self._history} {self._windows[0]}"] = 0
-        self._queries, self._window_of = list(queries), list(queries.values())
-        self._vectors = encoder.embed(list(queries)).numpy()
+        self.parts = len(self._window_of)
+        self.queries = list(self._window_of)
+        """The first `parts` are parts of the request and of what follows it."""
+        self.request_rows = [self.queries.index(window) for window in asked]
+        if earlier:
+            last = " ".join(opening(turn, QUESTION_TOKENS // 2) for turn in earlier[-2:])
+            self.queries += [last, f"{self._history.about(request)} {asked[0]}"]
+
+    @cached_property
+    def vectors(self) -> Vectors:
+        return self.encoder.embed(self.queries).numpy()
 
     def candidates(self) -> list[Match]:
-        limit = CANDIDATES if len(self._windows) == 1 else _LONG_MESSAGE
+        limit = min(CANDIDATES * len(self._windows), _LONG_MESSAGE)
         rankings = sorted(self._rankings(limit), key=lambda ranking: -ranking[0])
-        in_turn = chain.from_iterable(zip_longest(*(rows for _, rows in rankings)))
-        rows = dict.fromkeys(chain(self._by_name(), (row for row in in_turn if row is not None)))
-        return [self._match(row) for row in islice(rows, limit)]
+        in_turn = chain.from_iterable(zip_longest(*(facts for _, facts in rankings)))
+        exact = self.index.with_prompt(self.conversation.request)
+        found = dict.fromkeys(chain(exact, self._by_name(), filter(None, in_turn)))
+        return list(map(self.match, islice(found, limit)))
 
     def next_hops(self, chain: Sequence[Fact], entity: str) -> list[Match]:
         """Facts about the entity that a chain has reached, each with the chain as its context."""
-        linked = [one for one in self._index.about(entity) if one.fact not in chain]
-        nearest = sorted(map(self._best_row, linked), reverse=True)[:CANDIDATES]
+        linked = [one for one in self.index.about(entity) if one.fact not in chain]
         matches = []
-        for match in (self._match(row) for _, row in nearest):
+        for match in map(self.match, sorted(linked, key=self._nearness)[::-1][:CANDIDATES]):
             passage = replace(match.pair.passage, context=" ".join(map(str, chain)))
             matches.append(replace(match, pair=replace(match.pair, passage=passage)))
         return matches
 
-    def _rankings(self, limit: int) -> Iterator[tuple[float, list[int]]]:
-        """For each query, its best cosine and its nearest rows. Ties go to the newest."""
-        limit = min(limit, len(self._index.owners) - len(self._index.removed_rows))
-        for start in range(0, len(self._vectors), 32):
-            for cosines in self._index.cosines(self._vectors[start : start + 32]):
-                rows = np.argpartition(cosines, -limit)[-limit:].tolist()
-                rows.sort(key=lambda row: (cosines[row], row), reverse=True)
-                yield float(cosines[rows[0]]), rows
+    def match(self, indexed: IndexedFact) -> Match:
+        """The fact's nearest wording and passage, with the nearest part of the conversation."""
+        fact, cosines = indexed.fact, self.cosines(indexed)
+        nearest = self.queries[int(cosines[:, : self.parts].max(0).argmax())]
+        place = self._window_of[nearest]
+        # In a long message, the story around a question hides the question from the judge.
+        alone = self._asked > 1 and nearest.endswith("?")
+        history = self._history if place < self._asked else self._before_later
+        texts = nearest if alone else self._windows[place], history.about(str(fact))
+        question, before = (without_aliases(text, fact) for text in texts)
+        pair = JudgeInput(question, self._passage(fact, cosines), before)
+        return Match(fact, pair, float(self.encoder.similarity(cosines).max()))
 
-    def _by_name(self) -> Iterable[int]:
-        sharing = self._index.sharing_rare_words(" ".join(self._windows)).most_common(32)
-        ranked = sorted(((weight, *self._best_row(one)) for one, weight in sharing), reverse=True)
-        return [row for _, _, row in ranked[:_BY_NAME]]
-
-    def _best_row(self, indexed: IndexedFact) -> tuple[float, int]:
-        cosines = self._cosines(indexed).max(1)
-        return float(cosines.max()), indexed.rows[int(cosines.argmax())]
-
-    def _cosines(self, indexed: IndexedFact) -> Vectors:
-        """(its passages, queries)"""
-        cosines: Vectors = self._index.vectors(indexed) @ self._vectors.T
+    def cosines(self, indexed: IndexedFact) -> Vectors:
+        """(its prompts and passages, queries)"""
+        cosines: Vectors = self.index.vectors(indexed) @ self.vectors.T
         return cosines
 
-    def _match(self, row: int) -> Match:
-        indexed = self._index.owners[row]
-        assert indexed is not None
-        fact, place = indexed.fact, row - indexed.rows.start
-        cosines = self._cosines(indexed)[place]
-        nearest = int(cosines.argmax())
-        window = self._windows[self._window_of[nearest]]
-        # In a long message, the story around a question hides the question from the judge.
-        if len(self._windows) > 1 and (query := self._queries[nearest]).endswith("?"):
-            window = query if query in window else window
-        question, history = (without_aliases(text, fact) for text in (window, self._history))
-        pair = JudgeInput(question, passages(fact)[place], history)
-        return Match(fact, pair, float(self._encoder.similarity(cosines).max()))
+    def _passage(self, fact: Fact, cosines: Vectors) -> Passage:
+        wordings, nearness = prompts(fact), cosines[:, : self.parts].max(1) + cosines[:, -1]
+        passage = passages(fact)[int(nearness[len(wordings) :].argmax())]
+        if wording := int(nearness[: len(wordings)].argmax()):
+            return Passage(wordings[wording], passage.target or passage.prompt)
+        return passage
+
+    def _later_windows(self) -> list[str]:
+        """A tool's output may be long, so only the parts with a fact's rare words are read."""
+
+        def weight(window: str) -> float:
+            return max(self.index.sharing_rare_words(window).values(), default=0)
+
+        turns = [turn for turn in self.conversation.later if turn["role"] != "system"]
+        texts = (turn["content"][-MAX_QUESTION:] for turn in turns[: -_LATER_TURNS - 1 : -1])
+        found = dict.fromkeys(own for text in texts for own in windows(text, QUESTION_TOKENS))
+        return sorted(found, key=weight, reverse=True)[:_LATER_WINDOWS]
+
+    def _rankings(self, limit: int) -> Iterator[tuple[float, list[IndexedFact | None]]]:
+        """For each query, its best cosine and its nearest facts. Ties go to the newest."""
+        owners = self.index.owners
+        count = min(limit * _ROWS, len(owners) - len(self.index.removed_rows))
+        for start in range(0, len(self.vectors), 32):
+            for cosines in self.index.cosines(self.vectors[start : start + 32]):
+                rows = np.argpartition(cosines, -count)[-count:]
+                rows = rows[np.lexsort((rows, cosines[rows]))[::-1]]
+                yield float(cosines[rows[0]]), list(dict.fromkeys(owners[row] for row in rows))
+
+    def _by_name(self) -> Iterable[IndexedFact]:
+        sharing = self.index.sharing_rare_words(" ".join(self._windows)).most_common(32)
+        sharing.sort(key=lambda one: (one[1], self._nearness(one[0])), reverse=True)
+        return [indexed for indexed, _ in sharing[:_BY_NAME]]
+
+    def _nearness(self, indexed: IndexedFact) -> tuple[float, int]:
+        return float(self.cosines(indexed).max()), indexed.rows.start
 
 
 def without_aliases(text: str, fact: Fact) -> str:

@@ -7,14 +7,24 @@ Words = tuple[str, ...]
 
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # in Thai, kana and Han, each character
 _WORD = rf"[{_UNSPACED}]|\d+(?:[.,:]\d+)*|[^\W\d_{_UNSPACED}]+[+#]*"
-_WORDS, _TOKENS = re.compile(_WORD), re.compile(rf"{_WORD}|\S")
+_SIGNED = r"(?<![\w-])-[A-Za-z]\b|(?<![\w)%-])-\d+(?:[.,]\d+)*"  # a flag or a negative number
+_WORDS, _TOKENS = re.compile(_WORD), re.compile(rf"{_SIGNED}|{_WORD}|\S")
+# A hyphen that starts a word, and then up to four letters, as in -v, -O2 and -fsSL.
+_SHORT_FLAG = re.compile(r"""(?<![^\s`'"“‘(\[/|,])(-[A-Za-z]{1,4})(?![^\W\d])""")
 # A stop after one or two letters is mostly an initial or an abbreviation, as in "Dr. Holm".
 _SENTENCE_END = re.compile(r"(?<=[.?!])(?<!\b[A-Z]\.)(?<!\b[A-Z][a-z]\.)\s+|(?<=[。？！\n])")
 
 
 def tokens(text: str) -> Words:
-    """The words, numbers and punctuation marks of a text, in their own letter case."""
+    """The words, signed numbers, flags and punctuation marks of a text, in their letter case."""
     return tuple(_TOKENS.findall(unicodedata.normalize("NFKC", text)))
+
+
+def folded(text: str) -> str:
+    """The text in lower case, but for short flags, since -v and -V are two options."""
+    parts = _SHORT_FLAG.split(text)
+    parts[::2] = map(str.casefold, parts[::2])
+    return "".join(parts)
 
 
 def words(text: str) -> Words:
@@ -48,6 +58,13 @@ def opening(text: str, size: int) -> str:
         if number == size:
             return text[: token.start()].rstrip()
     return text
+
+
+def shortened(text: str, size: int) -> str:
+    """The first `size` tokens on one line, with three dots if there are more."""
+    whole = " ".join(text.split())
+    start = opening(whole, size)
+    return whole if start == whole else f"{start} ..."
 
 
 def name_pattern(*names: str) -> re.Pattern[str]:

@@ -38,6 +38,8 @@ class Query:
     """The hops that a memory has followed for the question, with those that are not edited."""
     found: Mapping[Fact, Candidate] = field(default_factory=dict, compare=False)
     """How the gate judged each fact that it chose."""
+    later: Sequence[Message] = ()
+    """What an agent has done since the question. Only the gate reads it."""
 
     @classmethod
     def probe(

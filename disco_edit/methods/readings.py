@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from disco_edit.memory.facts import Fact, normalised
 from disco_edit.memory.features import JudgeInput
 from disco_edit.memory.judge import Judge, Need, Verdict
-from disco_edit.memory.messages import Conversation
-from disco_edit.memory.passages import passages
+from disco_edit.memory.messages import Conversation, History
+from disco_edit.memory.passages import Passage, passages
 from disco_edit.memory.text import mentions, sentences, tokens
 from disco_edit.methods.base import Query
 
@@ -54,7 +54,7 @@ class Reading:
 def read(queries: Sequence[Query], judge: Judge) -> list[list[Reading]]:
     """For each query, a reading of each fact. Those of a chain come in the order of its hops."""
     pairs = [
-        JudgeInput(_question(query, fact), passage, Conversation(query.messages).history)
+        _as_read(query, fact, passage)
         for query in queries
         if not query.chain
         for fact in query.facts
@@ -69,9 +69,14 @@ def read(queries: Sequence[Query], judge: Judge) -> list[list[Reading]]:
     ]
 
 
-def _question(query: Query, fact: Fact) -> str:
-    """Of a long message, the part that the gate found the fact for."""
-    return (fact in query.found and query.found[fact].part) or query.prompt
+def _as_read(query: Query, fact: Fact, passage: Passage) -> JudgeInput:
+    """The parts of the conversation that the gate found the fact for, if it did."""
+    if fact not in query.found or not (pair := query.found[fact].pair):
+        history = History(Conversation(query.messages).earlier).about(str(fact))
+        return JudgeInput(query.prompt, passage, history)
+    if (pair.passage.prompt, pair.passage.target) == (passage.prompt, passage.target):
+        return replace(pair, passage=passage)
+    return JudgeInput(pair.question, passage, pair.history)
 
 
 def _of_chain(query: Query) -> list[Reading]:
@@ -84,7 +89,7 @@ def _of_chain(query: Query) -> list[Reading]:
 
 def _reading(query: Query, fact: Fact, verdicts: Sequence[Verdict]) -> Reading:
     text = str(replace(fact, prompt=query.marked(fact.prompt)))
-    if normalised(query.prompt) == normalised(fact.prompt):
+    if normalised(query.prompt) in map(normalised, (fact.prompt, *fact.wordings)):
         return Reading(fact, text, "answer", 1)
     best = max(verdicts, key=lambda verdict: verdict.score)
     if not best.english:

@@ -21,7 +21,7 @@ def with_recalled_facts(
     for number, query in enumerate(queries):
         if not query.facts:
             conversation = Conversation.of(query.messages, query.source)
-            candidates = memory.explain(conversation.messages)
+            candidates = memory.explain([*conversation.messages, *query.later])
             found[number] = {one.fact: one for one in candidates if one.used}
             walks[number] = follow(conversation, candidates, memory)
     chains = _finished(walks, answer_hops) if answer_hops else {}

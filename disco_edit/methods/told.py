@@ -7,24 +7,33 @@ from disco_edit.datasets.labelled import Message
 from disco_edit.decoding import Pair
 from disco_edit.memory.facts import normalised
 from disco_edit.memory.memory import Memory
-from disco_edit.memory.messages import MAX_QUESTION
+from disco_edit.memory.messages import MAX_QUESTION, Conversation
 from disco_edit.methods.base import Query
 from disco_edit.methods.retrieval import with_recalled_facts
 
 
 def readable(messages: Sequence[Message]) -> list[Message]:
-    """What the gate can read: up to the user's last message, and only the end of a long one."""
+    """What the gate can read: of a long message of the user's, only the start and the end."""
     asked = [number for number, message in enumerate(messages) if message["role"] == "user"]
-    if not (asked and (question := messages[asked[-1]]["content"][-MAX_QUESTION:]).strip()):
+    question, half = messages[asked[-1]]["content"] if asked else "", MAX_QUESTION // 2
+    if len(question) > MAX_QUESTION:
+        question = f"{question[: half - 1]}\n{question[-half:]}"
+    if not question.strip():
         return []
-    return [*messages[: asked[-1]], {"role": "user", "content": question}]
+    return [
+        *messages[: asked[-1]],
+        {"role": "user", "content": question},
+        *messages[asked[-1] + 1 :],
+    ]
 
 
 def recalled(messages: Sequence[Message], memory: Memory) -> Query:
     """The messages with their facts. No model is asked, so every hop of a chain is a stored one."""
     if not (read := readable(messages)):
         return Query(messages)
-    return with_recalled_facts([Query(read)], memory, None)[0]
+    conversation = Conversation.of(read)
+    query = Query(conversation.messages, later=conversation.later)
+    return with_recalled_facts([query], memory, None)[0]
 
 
 def before_text(query: Query) -> str:

@@ -11,6 +11,7 @@ from fastapi import Request, Response
 from disco_edit.datasets.labelled import Message
 from disco_edit.memory.facts import Fact
 from disco_edit.memory.memory import Memory
+from disco_edit.memory.messages import Conversation
 from disco_edit.memory.recall import Candidate
 from disco_edit.methods.told import readable
 from disco_edit.server.metrics import Metrics
@@ -53,4 +54,5 @@ class Observer:
         judged = (replace(one, used=one.fact in facts) for one in self._memory.explain(read))
         if candidates := [one for one in judged if one.used or one.score >= near]:
             now = datetime.now(timezone.utc).isoformat(timespec="seconds")
-            self.log.append(Logged(now, read[-1]["content"][:_LOGGED_CHARACTERS], candidates))
+            question = Conversation.of(read).question[:_LOGGED_CHARACTERS]
+            self.log.append(Logged(now, question, candidates))

@@ -79,7 +79,7 @@ class Proxy:
         turns = fields.get("messages")
         if not isinstance(turns, list) or not all(isinstance(turn, dict) for turn in turns):
             return ()
-        read = [{"role": str(t.get("role")), "content": _text(t.get("content"))} for t in turns]
+        read = [{"role": str(t.get("role")), "content": _said(t)} for t in turns]
         if facts := (query := self._recalled(read)).facts:
             last = next(turn for turn in reversed(turns) if turn.get("role") == "user")
             told, content = before_message(query), last["content"]
@@ -138,6 +138,16 @@ class Proxy:
         except httpx.HTTPError as error:
             failed = f"The connection to the upstream failed ({type(error).__name__})."
             raise ApiError(502, failed, code="upstream_unavailable") from None
+
+
+def _said(turn: Json) -> str:
+    """A message's text, and the arguments of the tools that it calls."""
+    calls = turn.get("tool_calls")
+    functions = (
+        [c.get("function") for c in calls if isinstance(c, dict)] if isinstance(calls, list) else []
+    )
+    arguments = (_text(one.get("arguments")) for one in functions if isinstance(one, dict))
+    return "\n".join((_text(turn.get("content")), *arguments))
 
 
 def _text(content: Any) -> str:

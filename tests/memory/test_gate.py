@@ -9,7 +9,6 @@ from disco_edit.datasets import read_edits
 from disco_edit.memory.facts import facts_of
 from disco_edit.memory.search import without_aliases
 
-KNOWN_MISS = pytest.mark.xfail(reason="the shipped judge gets this wrong", strict=True)
 FACTS = [
     Fact("Which city is the Eiffel Tower in?", "Rome", "Eiffel Tower"),
     Fact("Who is the father of John Smith?", "Peter"),
@@ -72,10 +71,9 @@ def memory():
             "What language is spoken in the country that Acme's CEO is a citizen of?",
             ["Ada Holm", "Peru", "Dutch"],
         ),
-        pytest.param(
+        (
             "What language is spoken in the country of Acme's CEO?",
             ["Ada Holm", "Peru", "Dutch"],
-            marks=KNOWN_MISS,
         ),
         ("Which country is Big Ben in?", ["Big Ben stands in Berlin."]),
         ("Tell me the wifi password of the office.", ["hunter2"]),
@@ -211,6 +209,14 @@ def test_facts_in_conflict_are_both_kept_with_a_warning(old, new):
     assert [memory.recall(fact.prompt) for fact in (old, new)] == [[old], [new]]
 
 
+def test_a_warning_of_a_conflict_is_short():
+    steps = "Open the settings, choose your account, and follow the link that we send. " * 9
+    memory = remember([Fact("How do I reset my password?", steps)])
+    with pytest.warns(UserWarning, match="may conflict") as caught:
+        memory.add("How can I reset my password?", "Call the help desk on 555-0142. " * 9)
+    assert len(str(caught[0].message)) < 200
+
+
 def test_facts_that_differ_in_subject_or_relation_give_no_warning():
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
@@ -284,7 +290,7 @@ def demo():
 
 @pytest.mark.parametrize(
     "edit",
-    [pytest.param(e, marks=[KNOWN_MISS] * ("Messi" in e.prompt)) for e in read_edits("demo")],
+    read_edits("demo"),
     ids=lambda edit: edit.subject,
 )
 def test_a_reasoning_question_of_the_demo_gets_its_fact(demo, edit):

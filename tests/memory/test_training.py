@@ -8,6 +8,7 @@ from random import Random
 import pytest
 import torch
 from peft import LoraConfig, inject_adapter_in_model
+from sklearn.linear_model import LogisticRegression
 from transformers import AutoModelForSequenceClassification
 
 from disco_edit import Memory
@@ -15,12 +16,13 @@ from disco_edit.datasets import read_questions
 from disco_edit.datasets.labelled import read_labelled_questions
 from disco_edit.memory import DEFAULT_ENCODER
 from disco_edit.memory.encoder import load_encoder
-from disco_edit.memory.features import JudgeInput
+from disco_edit.memory.features import Evidence, JudgeInput
 from disco_edit.memory.files import read_facts
 from disco_edit.memory.judge import DEFAULT_ADAPTER, JudgeModel, default_judge, read_adapter
 from disco_edit.memory.passages import Passage
 from disco_edit.memory.text import words
-from disco_edit.memory.training import mixture, run, unrelated
+from disco_edit.memory.training import mining, mixture, people, run, unrelated
+from disco_edit.memory.training.calibration import _PENALTY, logistic_regression
 from disco_edit.memory.training.groups import written_groups
 from disco_edit.memory.training.public import HeldOut, training_edits
 from disco_edit.memory.training.trainer import RANK
@@ -30,7 +32,7 @@ CPU = torch.device("cpu")
 
 def some_groups():
     """Embedding all of the shipped examples takes a minute."""
-    return written_groups()[::12]
+    return written_groups()[::24]
 
 
 @pytest.fixture
@@ -38,7 +40,10 @@ def little_data(data_dir, monkeypatch):
     """Embedding all of the public training data takes minutes."""
     monkeypatch.setattr(run, "written_groups", some_groups)
     monkeypatch.setattr(mixture, "training_edits", lambda *given: training_edits(*given)[::40])
-    monkeypatch.setattr(unrelated, "read_questions", lambda name: read_questions(name)[:50])
+    monkeypatch.setattr(mining, "_AT_ONCE", 8)
+    monkeypatch.setattr(mixture, "_MEMORIES", 1)
+    for module in (people, unrelated):
+        monkeypatch.setattr(module, "read_questions", lambda name: read_questions(name)[:50])
 
 
 def test_the_judge_equals_its_base_model_under_pefts_lora():
@@ -57,14 +62,18 @@ def test_the_judge_equals_its_base_model_under_pefts_lora():
     assert not model.eval().load_state_dict(renamed, strict=False).unexpected_keys
     pairs = [
         JudgeInput("who runs it", Passage("Who leads Acme?", "Bo"), "Tell me of Acme, please."),
-        JudgeInput("Is it red?", Passage("It is blue.")),
+        JudgeInput("Is it red?", Passage("It is blue."), "", Evidence(*[0.4] * 12)),
     ]
     featurize = JudgeModel(base).featurize
     for pair, verdict in zip(pairs, default_judge(CPU)(pairs), strict=True):
-        ids, segments, features = (torch.as_tensor(part)[None] for part in featurize(pair))
+        ids, segments, features, evidence = (
+            torch.as_tensor(part)[None] for part in featurize(pair)
+        )
         states = model.get_input_embeddings()(ids) + features @ tensors["features.weight"].T
+        states += evidence @ tensors["evidence_in.weight"].T
         pooled = model.bert(inputs_embeds=states, token_type_ids=segments).pooler_output[0]
         logits = tensors["head.weight"] @ pooled + tensors["head.bias"]
+        logits[0] -= tensors["evidence_out.weight"][0] @ evidence[0]
         expected = logits[:-1].softmax(0).tolist()
         assert list(verdict.needs.values()) == pytest.approx(expected, abs=1e-4)
 
@@ -85,10 +94,11 @@ def test_no_written_example_is_a_prompt_or_question_of_the_assistant_sets(data_d
 def test_the_examples_follow_the_seed_and_leave_out_the_test_sets(little_data):
     encoder, groups = load_encoder(DEFAULT_ENCODER, CPU), some_groups()
     first, second = (
-        list(islice(mixture.examples(groups, None, encoder, Random(1)), 2000)) for _ in range(2)
+        list(islice(mixture.examples(groups, None, encoder, Random(1), whole=False), 600))
+        for _ in range(2)
     )
     assert first == second
-    assert 0.4 < sum(example.needs == ("none",) for example in first) / 2000 < 0.6
+    assert 0.4 < sum(example.needs == ("none",) for example in first) / 600 < 0.6
     held_out = HeldOut.read()
     assert "Danielle Darrieux" in held_out
     assert not any(example.pair.passage.prompt in held_out for example in first)
@@ -106,3 +116,27 @@ def test_training_on_a_users_questions_moves_their_scores(cli, little_data, tmp_
     before, after = (Memory("facts.db", gate=g).explain(jargon)[0] for g in ("judge", command[-1]))
     assert after.used and after.score > before.score + 0.1
     assert "--overwrite" in cli(*command).err
+
+
+def test_the_rankers_fit_equals_scikit_learns():
+    generator = torch.Generator().manual_seed(0)
+    rows = torch.randn(500, 6, generator=generator)
+    labels = torch.bernoulli((rows @ torch.linspace(-2, 2, 6)).sigmoid(), generator=generator)
+    reference = LogisticRegression(C=1 / _PENALTY, fit_intercept=False, tol=1e-8).fit(rows, labels)
+    assert logistic_regression(rows, labels).tolist() == pytest.approx(reference.coef_[0], abs=1e-3)
+
+
+def test_the_splits_of_peoples_sets_share_no_intent_rule_or_prompt(data_dir):
+    for memories in (people.banking77, people.clinc150):
+        train, tune = (
+            {fact.target for group in islice(memories(split, Random(0)), 9) for fact in group.facts}
+            for split in ("train", "tune")
+        )
+        assert train and tune and not train & tune
+    rules, prompts = [], []
+    for split in ("train", "tune", "report"):
+        groups = [people.or_sharc(split, Random(seed)) for seed in range(5)]
+        rules += {fact.prompt for group in groups for fact in group.facts}
+        prompts += {one.question for one in people.general_prompts(split)}
+    assert len(rules) == len(set(rules)) > 200
+    assert len(prompts) == len(set(prompts)) > 900

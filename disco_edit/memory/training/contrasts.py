@@ -19,6 +19,7 @@ class Contrasts:
         self, positives: Sequence[Example], phrases: Mapping[str, list[str]], names: Sequence[str]
     ) -> None:
         self._follow_ups, self._names = phrases["follow_ups"], names
+        self._qualifiers = phrases["qualifiers"]
         sets = [[word.replace("_", " ") for word in line.split()] for line in phrases["contrasts"]]
         self._others = {w: [other for other in own if other != w] for own in sets for w in own}
         self._contrasting = name_pattern(*self._others)
@@ -35,9 +36,12 @@ class Contrasts:
                 ends = found.groups()
                 if all(name_pattern(end).search(example.pair.question) for end in ends):
                     self._directions.append((example, ends))
+        self._numbers = [(example, word) for example, word in self._details if word.isdigit()]
 
     def __call__(self, random: Random) -> Example:
         """The change is made in the question, in the fact, or in both, which keeps the label."""
+        if random.random() < 0.35:
+            return self._marked(random)
         if (kind := random.random()) < 0.15:
             example, ends = random.choice(self._directions)
             new = random.sample(self._names, 2) if ends[0].istitle() else ends
@@ -57,6 +61,26 @@ class Contrasts:
         )
         changed = _changed(example, changes, *sides)
         return changed if all(sides) else replace(changed, needs=("none",))
+
+    def _marked(self, random: Random) -> Example:
+        """The two texts differ in a sign, a comparison, a flag's case or a name's qualifier."""
+        example, word = random.choice(self._numbers if random.random() < 0.4 else self._details)
+        letter, qualifier = random.choice(ascii_uppercase), random.choice(self._qualifiers)
+        if word.isdigit():
+            unit = random.choice(("", "", "$", "£"))
+            comparisons = [f"{sign}{random.choice(('', ' '))}{unit}{word}" for sign in "<>"]
+            forms = random.choice(([word, f"-{word}"], comparisons))
+        elif random.random() < 0.35:
+            forms = [f"-{letter}", f"-{letter.lower()}"]
+        else:
+            forms = [word, f"{word} {qualifier}"]
+        asked, stored = random.sample(forms, 2)
+        if same := random.random() < 0.4:
+            asked = stored
+        pair, found = example.pair, name_pattern(word)
+        passage = replace(pair.passage, prompt=found.sub(stored, pair.passage.prompt))
+        pair = JudgeInput(found.sub(asked, pair.question), passage, found.sub(asked, pair.history))
+        return Example(pair, example.needs if same else ("none",))
 
     def _follow_up(self, example: Example, changes: Mapping[str, str], random: Random) -> Example:
         """A question is answered, and then asked again by naming only the word that differs."""

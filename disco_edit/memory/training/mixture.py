@@ -1,16 +1,22 @@
-"""The sources of training examples, and the share of each."""
+"""The sources of the judge's training examples, and the share of each."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import islice
 from random import Random
 
 import yaml
 
 from disco_edit.datasets import read_text
+from disco_edit.datasets.labelled import LabelledQuestion
 from disco_edit.memory.encoder import Encoder
+from disco_edit.memory.training import people
 from disco_edit.memory.training.contrasts import Contrasts
+from disco_edit.memory.training.conversations import Conversations
 from disco_edit.memory.training.example import Example, Source
-from disco_edit.memory.training.groups import Group, GroupExamples
+from disco_edit.memory.training.groups import Group
+from disco_edit.memory.training.mining import Case, Cases, Miner, cases_of, plain_positives
 from disco_edit.memory.training.noise import NAME, Noise
 from disco_edit.memory.training.public import HeldOut, edit_example, human_questions, training_edits
 from disco_edit.memory.training.relations import RelationExamples
@@ -18,33 +24,64 @@ from disco_edit.memory.training.restated import RestatedExamples
 from disco_edit.memory.training.unrelated import UnrelatedExamples
 from disco_edit.paths import BUNDLED
 
+_MEMORIES = 60  # of each set of intents, with other questions stored in each
+_NEEDING = 0.7  # the share of people's messages that need a fact
+
 
 def examples(
-    written: Sequence[Group], own: Group | None, encoder: Encoder, random: Random
+    written: Sequence[Group], own: Group | None, encoder: Encoder, random: Random, *, whole: bool
 ) -> Iterator[Example]:
-    """An endless stream. A user's `own` questions make a fifth of it."""
+    """An endless stream. A user's `own` questions make a fifth of it.
+
+    Without `whole`, it leaves out a bot's messages that only the gate's first training needs.
+    """
     held_out = HeldOut.read()
     zsre, counterfact = (training_edits(n, held_out) for n in ("zsre-train", "counterfact-train"))
     names = sorted({edit.subject for edit in (*zsre, *counterfact) if edit.subject})
     relations = RelationExamples(names, human_questions(), held_out)
     name_words = sorted({word for name in names for word in NAME.findall(name)})
     phrases = yaml.safe_load(read_text(BUNDLED / "data" / "gate" / "phrases.yaml"))
-    groups = GroupExamples(written, encoder)
-    weights: dict[Source, int] = {
-        groups: 58,
-        Contrasts(groups.positives(), phrases, name_words): 11,
-        RestatedExamples(groups.positives()): 4,
-        relations.one_hop: 15,
-        relations.chain: 56,
-        relations.broader: 4,
-        relations.human: 3,
-        partial(edit_example, zsre): 3,
-        partial(edit_example, counterfact): 2,
-        UnrelatedExamples([*zsre, *counterfact], encoder): 12,
+    miner, positives = Miner(encoder), plain_positives(written)
+
+    def mined(cases: Cases) -> Source:
+        stream = miner.examples(cases, random)
+        return lambda _: next(stream)
+
+    def searched(source: Source) -> Source:
+        stream = miner.searched(source, random)
+        return lambda _: next(stream)
+
+    def intents(groups: Iterator[Group]) -> Source:
+        return mined(cases_of(_with_other_targets(islice(groups, _MEMORIES), written, random)))
+
+    rules = [people.or_sharc("train", random, scenarios=0.7) for _ in range(8)]
+    weights: dict[Source, float] = {
+        mined(cases_of([_with_prompts(g) for g in written if not g.scarce])): 16,
+        mined(cases_of([group for group in written if group.scarce])): 16,
+        mined(Conversations(written)): 11,
+        searched(Contrasts(positives, phrases, name_words)): 6,
+        RestatedExamples(positives): 1,
+        searched(relations.one_hop): 4.5,
+        relations.chain: 6,
+        searched(relations.chain): 6,
+        searched(relations.broader): 1,
+        searched(relations.human): 0.5,
+        searched(partial(edit_example, zsre)): 1.5,
+        searched(partial(edit_example, counterfact)): 1,
+        searched(UnrelatedExamples([*zsre, *counterfact], encoder)): 3.5,
+        intents(people.banking77("train", random)): 8,
+        intents(people.clinc150("train", random)): 9,
+        mined(cases_of(rules, _NEEDING)): 1.5,
+        mined(cases_of(list(people.mtrag("train", random)))): 0.7,
+        mined(cases_of([people.squad(random)])): 1.5,
+        mined(asked_of(written, people.general_prompts("train"))): 2.8,
     }
-    users = GroupExamples([own], encoder) if own else None
+    if whole:
+        bots = [people.bot("curekart", random) for _ in range(_MEMORIES)]
+        weights[mined(cases_of(bots, _NEEDING))] = 6
+    users = mined(cases_of([_with_prompts(own)])) if own else None
     if users:
-        weights[users] = sum(weights.values()) // 4
+        weights[users] = sum(weights.values()) / 4
     noise = Noise(phrases, names, name_words)
     while True:
         [source] = random.choices(list(weights), list(weights.values()))
@@ -52,3 +89,32 @@ def examples(
         texts = example.pair.question, example.pair.passage.prompt
         if source is users or not any(text in held_out for text in texts):
             yield noise(example, random)
+
+
+def asked_of(written: Sequence[Group], prompts: Sequence[LabelledQuestion]) -> Cases:
+    """General prompts, each to a memory of several groups' facts, so that some come near."""
+    groups = [group for group in written if not group.scarce]  # a prompt for code may need those
+    facts = [[f for group in groups[n::24] for f in group.facts] for n in range(24)]
+    memories = [Group(own) for own in facts if own]
+    return lambda random: Case(random.choice(memories), random.choice(prompts))
+
+
+def _with_prompts(group: Group) -> Group:
+    """Each prompt is also asked as it is stored."""
+    asked = [
+        LabelledQuestion(f.prompt, (f.prompt,), kind="answer") for f in group.facts if f.target
+    ]
+    return replace(group, questions=[*group.questions, *asked])
+
+
+def _with_other_targets(
+    groups: Iterator[Group], written: Sequence[Group], random: Random
+) -> list[Group]:
+    """A real target is seldom its intent's name, so most memories get targets that say nothing."""
+    targets = [fact.target for group in written for fact in group.facts if fact.target]
+    return [
+        replace(group, facts=[replace(f, target=random.choice(targets)) for f in group.facts])
+        if random.random() < 0.6
+        else group
+        for group in groups
+    ]

@@ -8,6 +8,7 @@ from random import Random
 from disco_edit.memory.features import JudgeInput
 from disco_edit.memory.judge import NEEDS
 from disco_edit.memory.passages import Passage
+from disco_edit.memory.text import folded
 from disco_edit.memory.training.example import Example
 from disco_edit.memory.training.restated import restated
 
@@ -28,10 +29,10 @@ class Noise:
         pair, kind = example.pair, random.random()
         if kind < 0.015:
             return self._foreign(pair, random)
-        if kind < 0.032:
+        if kind < 0.032 and not pair.history:
             phrases = self._phrases[random.choice(_ASKING_NOTHING)]
             unrelated = " ".join(random.choices(phrases, k=random.choice((1, 1, 2, 5))))
-            pair, example = replace(pair, question=unrelated), replace(example, needs=("none",))
+            pair, example = JudgeInput(unrelated, pair.passage), replace(example, needs=("none",))
         if random.random() < 0.25:
             pair = self._renamed(pair, random)
         return replace(example, pair=replace(pair, question=self._retyped(pair.question, random)))
@@ -49,7 +50,7 @@ class Noise:
                 random.sample([question, random.choice(self._phrases["unrelated"])], 2)
             )
         if random.random() < 0.2:
-            question = question.lower()
+            question = folded(question)
         return question.rstrip("?.") if random.random() < 0.15 else question
 
     def _renamed(self, pair: JudgeInput, random: Random) -> JudgeInput:
@@ -60,7 +61,7 @@ class Noise:
         old, new = random.choice(shared), random.choice(self._name_words)
         texts = pair.question, pair.history, passage.prompt, passage.target, passage.context
         question, history, *rest = (re.sub(rf"\b{old}\b", new, t, flags=re.I) for t in texts)
-        return JudgeInput(question, Passage(*rest), history)
+        return JudgeInput(question, Passage(*rest), history, pair.evidence)
 
     def _foreign(self, pair: JudgeInput, random: Random) -> Example:
         """The question, the fact or both are in another language, and any need is right."""
@@ -69,7 +70,7 @@ class Noise:
         question = pair.question if side == 0 else self._retyped(first, random)
         fact = first if random.random() < 0.2 else second
         passage = pair.passage if side == 1 else Passage(fact, pair.passage.target)
-        return Example(JudgeInput(question, passage), NEEDS, english=False)
+        return Example(JudgeInput(question, passage, "", pair.evidence), NEEDS, english=False)
 
 
 def _typo(word: str, random: Random) -> str:

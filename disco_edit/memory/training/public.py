@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from random import Random
 
 from disco_edit.datasets import Edit, read_edits, read_json, read_pool, read_text
-from disco_edit.datasets.catalog import GATE_DATA
+from disco_edit.datasets.gate_data import GATE_DATA
 from disco_edit.memory.features import JudgeInput
 from disco_edit.memory.passages import Passage
 from disco_edit.memory.text import Words, words

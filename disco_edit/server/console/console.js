@@ -56,7 +56,7 @@ const textOf = (fact) => `${fact.prompt} ${fact.target}`.trim();
 const localTime = (time) => (time ? new Date(time).toLocaleString() : "");
 const details = (...parts) => element("div", "small", parts.filter(Boolean).join(" · "));
 const conflictNotes = (conflicts) =>
-  conflicts.slice(0, 5).map(({ older, newer }) => `\nFact ${newer.id} may conflict with fact ${older.id}: ${textOf(older)}`);
+  conflicts.slice(0, 5).map(({ older, newer }) => `\nFact ${newer.id} may conflict with fact ${older.id}: ${older.prompt.slice(0, 100)}`);
 
 async function addWording(fact, question) {
   const saved = await post(`facts/${fact.id}/wordings`, { wordings: [question] });
