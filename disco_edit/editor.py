@@ -192,8 +192,9 @@ class Editor:
         several = isinstance(question, Iterable) and not isinstance(question, str)
         questions: list[Any] = list(question) if several else [question]
         queries = [
-            Query(Conversation.of(one, f"question {n}").messages, source=f"question {n}")
+            Query(read.messages, source=f"question {n}", later=read.later)
             for n, one in enumerate(questions, start=1)
+            for read in [Conversation.of(one, f"question {n}")]
         ]
         params = replace(self.params, with_original=True)
         pairs = self.pairs(queries)

@@ -37,10 +37,14 @@ class _Message(BaseModel):
     content: Text
 
 
+_Messages = Annotated[list[_Message], BeforeValidator(lambda given: given or [])]
+
+
 class _Record(BaseModel):
     question: Text
     facts: Aliases
-    history: Annotated[list[_Message], BeforeValidator(lambda given: given or [])] = []
+    history: _Messages = []
+    later: _Messages = []
     expect: Aliases = ()
     kind: OptionalText = None
 
@@ -53,10 +57,19 @@ def read_labelled_questions(
     schema = Schema(list(_Record.model_fields)).with_columns(columns)
     for where, fields in read_records(path, schema, encoding)[0]:
         record = validate(_Record, fields, where)
-        history = [{"role": turn.role.lower(), "content": turn.content} for turn in record.history]
+        history, later = (
+            [{"role": turn.role.lower(), "content": turn.content} for turn in turns]
+            for turns in (record.history, record.later)
+        )
         questions.append(
             LabelledQuestion(
-                record.question, record.facts, history, record.expect, record.kind or "", where
+                record.question,
+                record.facts,
+                history,
+                record.expect,
+                record.kind or "",
+                where,
+                later,
             )
         )
     return questions

@@ -127,7 +127,10 @@ def completed(fact: Fact, stored: Fact | None) -> Fact:
     Leaving the wordings out does not drop them, and giving wordings does not drop the subject,
     aliases and source that are left out. A fact about another subject keeps nothing.
     """
-    if stored is None or (fact.subject and stored.subject and fact.subject != stored.subject):
+    if (
+        stored is None
+        or len({normalised(one.subject) for one in (fact, stored) if one.subject}) > 1
+    ):
         return fact
     if isinstance(fact.wordings, Omitted):
         return replace(fact, wordings=stored.wordings)

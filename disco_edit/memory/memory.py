@@ -22,7 +22,7 @@ from disco_edit.memory.hops import Hop, next_hop
 from disco_edit.memory.importing import Plan, plan_import
 from disco_edit.memory.index import Index
 from disco_edit.memory.judge import default_judge
-from disco_edit.memory.messages import Conversation, Question
+from disco_edit.memory.messages import Conversation, Question, with_calls_as_text
 from disco_edit.memory.passages import embedded_texts
 from disco_edit.memory.recall import Candidate, candidates
 from disco_edit.memory.search import Search
@@ -124,7 +124,7 @@ class Memory:
 
     def explain(self, question: Question) -> list[Candidate]:
         """Each candidate, its score, and whether it is used."""
-        conversation = Conversation.of(question)
+        conversation = Conversation.of(with_calls_as_text(question))
         with self._lock:
             self._update_index()
             return candidates(

@@ -7,17 +7,24 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
+from disco_edit.datasets.files import SURROGATE
 from disco_edit.datasets.labelled import Message
 from disco_edit.errors import InputError
-from disco_edit.memory.text import windows, words
+from disco_edit.memory.text import both_ends, windows, words
 
 MAX_QUESTION = 20_000  # characters
 
 _EXCERPTS = 24, 24, 14, 14, 14, 14  # the tokens that are read of each earlier turn, the last first
 _TURN = 4000  # the characters of an earlier turn in which its excerpt is looked for
+_LATER_TURNS = 8
 _PROSE = 4  # a value in a JSON object is taken for a person's text from this many words
-_OBJECT = re.compile(r'^(?:[\w ]+:)? *(\{)(?=\s*")', re.MULTILINE)
+# A JSON object or a list of them, perhaps after a label that opens its line.
+_JSON = re.compile(r'(?:^\w+(?: \w+)?: *)?((?:\[\s*)?\{)(?=\s*")', re.MULTILINE)
+_BLOCK_END = re.compile(r" *(?:$|\r|</)", re.MULTILINE)
+_MOST_OBJECTS = 200  # that are tried in one message
+_INSTRUCTING = "system", "developer"
 _ROLES = "system", "user", "assistant", "tool"
 
 Question = str | Sequence[Message]
@@ -78,19 +85,31 @@ class Conversation:
     @cached_property
     def earlier(self) -> list[str]:
         """The last turns before the request, without the system prompt, and then its data."""
-        turns = [t["content"] for t in self.messages[:-1] if t["role"] in ("user", "assistant")]
-        texts = [text[:_TURN] for text in (*turns, self._request_and_data[1]) if text.strip()]
+        turns = [t["content"] for t in self.messages[:-1] if t["role"] not in _INSTRUCTING]
+        texts = [
+            both_ends(text, _TURN) for text in (*turns, self._request_and_data[1]) if text.strip()
+        ]
         return texts[-len(_EXCERPTS) :]
+
+    @property
+    def results(self) -> list[str]:
+        """The last of the turns after the request, the newest first."""
+        texts = [turn["content"] for turn in self.later if turn["role"] not in _INSTRUCTING]
+        return [both_ends(text, MAX_QUESTION) for text in texts[::-1][:_LATER_TURNS]]
 
     @cached_property
     def _request_and_data(self) -> tuple[str, str]:
-        text, prose, data, end = self.question, list[str](), [], 0
-        for found in _OBJECT.finditer(text):
-            if found.start() >= end:
-                with suppress(ValueError, RecursionError):
-                    value, stop = json.JSONDecoder().raw_decode(text, found.start(1))
-                    prose += [text[end : found.start()], *_prose(value)]
-                    data.append(text[found.start() : (end := stop)])
+        text, prose, data, place, end = self.question, list[str](), [], 0, 0
+        for _ in range(_MOST_OBJECTS):
+            if not (found := _JSON.search(text, place)):
+                break
+            place, start = found.end(), found.start()
+            with suppress(ValueError, RecursionError):
+                value, place = json.JSONDecoder().raw_decode(text, found.start(1))
+                # An object in the middle of a line is part of a sentence or of code.
+                if text[start - 1 : start] in "\n" or _BLOCK_END.match(text, place):
+                    prose += [text[end:start], *_prose(value)]
+                    data.append(text[start : (end := place)])
         request = "\n".join([*prose, text[end:]]).replace("```json", "```").strip("`\n\r\t ")
         return (request, " ".join(data)) if data and words(request) else (text, "")
 
@@ -116,8 +135,36 @@ def _prose(value: object) -> Iterator[str]:
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _prose(item)
-    elif isinstance(value, str) and sum(word.isalpha() for word in value.split()) >= _PROSE:
-        yield value
+    elif isinstance(value, str) and _is_prose(value):
+        yield SURROGATE.sub("", value)
+
+
+def _is_prose(text: str) -> bool:
+    is_identifier = text.isascii() and " " not in text
+    return not is_identifier and (
+        text.endswith("?") or sum(map(str.isalpha, words(text))) >= _PROSE
+    )
+
+
+def as_text(turn: Mapping[str, Any]) -> Message:
+    """A message of OpenAI's API as text: without its images, and with its tools' arguments."""
+
+    def field(items: object, name: str) -> list[Any]:
+        listed = items if isinstance(items, list) else []
+        return [item.get(name) for item in listed if isinstance(item, Mapping)]
+
+    content, functions = turn.get("content"), field(turn.get("tool_calls"), "function")
+    texts = content, *field(content, "text"), *field(functions, "arguments")
+    said = "\n".join(text for text in texts if isinstance(text, str))
+    return {"role": str(turn.get("role")), "content": said}
+
+
+def with_calls_as_text(question: Question) -> Question:
+    """An assistant's call of a tool may have no `content`, which `Conversation.of` refuses."""
+    if isinstance(question, str) or not isinstance(question, Sequence):
+        return question
+    turns: Sequence[Any] = question
+    return [as_text(t) if isinstance(t, Mapping) and t.get("tool_calls") else t for t in turns]
 
 
 def _is_message(message: object) -> bool:

@@ -12,7 +12,8 @@ from disco_edit.memory.gate import Gate, Score
 from disco_edit.memory.index import Index
 from disco_edit.memory.judge import Need
 from disco_edit.memory.messages import Conversation
-from disco_edit.memory.search import Match, Search
+from disco_edit.memory.search import Match, Search, asked_as_stored
+from disco_edit.memory.text import mentions
 
 MAX_FACTS = 8
 MAX_HOPS = 4
@@ -46,16 +47,29 @@ def candidates(
     conflicts: FindConflicts,
 ) -> list[Candidate]:
     """The used facts come first, in order of score, and each is followed by its chain."""
-    exact = [indexed.fact for indexed in index.with_prompt(conversation.request)]
+    exact = [indexed.fact for indexed in asked_as_stored(index, conversation)]
     asked = [Candidate(fact, 1.0, True, "answer") for fact in exact[:MAX_FACTS]]
     if not index.by_id or (exact and not (conversation.earlier or conversation.later)):
         return asked
     judged = _judged(Search(index, encoder, conversation), gate, threshold, conflicts)
-    used = [candidate.fact for candidate in judged if candidate.used]
-    # After talk of something else, the words of a stored prompt may ask for another fact.
-    if not exact or (used and not any(fact in exact for fact in used) and not conversation.later):
+    if not exact or _means_another(conversation, exact, judged):
         return judged
-    return asked + [one for one in judged if conversation.later and one.fact not in exact]
+    others = [one for one in judged if conversation.later and one.fact not in exact]
+    return asked + [
+        replace(one, used=one.used and n < MAX_FACTS) for n, one in enumerate(others, len(asked))
+    ]
+
+
+def _means_another(
+    conversation: Conversation, exact: Sequence[Fact], judged: Sequence[Candidate]
+) -> bool:
+    """After talk of a lamp, "How much does it cost?" asks for its price, and not for a plan's."""
+    used = [candidate for candidate in judged if candidate.used]
+    return (
+        bool(conversation.earlier and used and used[0].need == "answer")
+        and not any(candidate.fact in exact for candidate in used)
+        and not any(mentions(conversation.request, fact.subject or "") for fact in exact)
+    )
 
 
 def _judged(

@@ -70,7 +70,7 @@ _TO_FORMAT_2 = (
     "PRAGMA user_version = 2",
 )
 _NEW_IN_FORMAT_3 = (
-    "wordings TEXT NOT NULL DEFAULT '[]'",
+    "wordings TEXT NOT NULL DEFAULT ''",
     "outdated TEXT NOT NULL DEFAULT '[]'",
     "verbatim INTEGER NOT NULL DEFAULT 0",
     "scope TEXT",
@@ -81,8 +81,12 @@ _TO_FORMAT_3 = (
     *(f"ALTER TABLE facts ADD COLUMN {column}" for column in _NEW_IN_FORMAT_3),
     *(f"ALTER TABLE replaced ADD COLUMN {column}" for column in _NEW_IN_FORMAT_3),
     # Format 3 embeds other passages, and its keys keep the letter case of short flags.
-    "UPDATE facts SET vector = x'', key = normalised(prompt)",
-    "UPDATE replaced SET vector = x'', key = normalised(prompt)",
+    "UPDATE facts SET vector = x'', key = normalised(prompt), wordings = '[]'",
+    "UPDATE replaced SET vector = x'', key = normalised(prompt), wordings = '[]'",
+    # An earlier release checks the format only when it opens a file, and may still have it open.
+    """CREATE TRIGGER refuse_earlier_releases BEFORE INSERT ON facts WHEN NEW.wordings = '' BEGIN
+        SELECT RAISE(ABORT, 'a newer release has changed its format, so upgrade this program');
+    END""",
     "PRAGMA user_version = 3",
 )
 

@@ -12,7 +12,7 @@ from disco_edit.memory.encoder import Encoder, Vectors
 from disco_edit.memory.facts import Fact
 from disco_edit.memory.features import QUESTION_TOKENS, JudgeInput
 from disco_edit.memory.index import Index, IndexedFact
-from disco_edit.memory.messages import MAX_QUESTION, Conversation, History
+from disco_edit.memory.messages import Conversation, History
 from disco_edit.memory.passages import Passage, passages, prompts
 from disco_edit.memory.relations import is_wording
 from disco_edit.memory.text import name_pattern, opening, sentences, windows
@@ -23,7 +23,7 @@ CANDIDATES = 8
 _BY_NAME = 2  # the candidates that are reserved for facts with the question's rare words
 _LONG_MESSAGE = 24  # the candidates for a message that is read in several windows
 _ROWS = 16  # the nearest rows that are looked at for each candidate, since a fact has several
-_LATER_TURNS, _LATER_WINDOWS = 8, 6  # how much is read of what follows the user's message
+_LATER_WINDOWS = 6  # the windows that are read of what follows the user's message
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,15 @@ class Search:
         self._history, self._before_later = History(earlier), History([request])
         asked = windows(request, QUESTION_TOKENS)
         self._asked, self._windows = len(asked), [*asked, *self._later_windows()]
-        self._window_of = {
-            text: n for n, own in enumerate(self._windows) for text in (own, *sentences(own))
-        }
+        self._window_of: dict[str, int] = {}
+        for number, window in enumerate(self._windows):
+            for text in (window, *sentences(window)):
+                self._window_of.setdefault(text, number)
+        self._request_parts = sum(number < len(asked) for number in self._window_of.values())
         self.parts = len(self._window_of)
         self.queries = list(self._window_of)
-        """The first `parts` are parts of the request and of what follows it."""
+        """The first `parts` are parts of the request and of what follows it. Where there are
+        earlier turns, the last two are those turns alone, and the request together with them."""
         self.request_rows = [self.queries.index(window) for window in asked]
         if earlier:
             last = " ".join(opening(turn, QUESTION_TOKENS // 2) for turn in earlier[-2:])
@@ -64,9 +67,12 @@ class Search:
         limit = min(CANDIDATES * len(self._windows), _LONG_MESSAGE)
         rankings = sorted(self._rankings(limit), key=lambda ranking: -ranking[0])
         in_turn = chain.from_iterable(zip_longest(*(facts for _, facts in rankings)))
-        exact = self.index.with_prompt(self.conversation.request)
+        exact = asked_as_stored(self.index, self.conversation)
         found = dict.fromkeys(chain(exact, self._by_name(), filter(None, in_turn)))
-        return list(map(self.match, islice(found, limit)))
+        # A tool's result may be nearer to a fact than the request is, and must not hide it.
+        reads = dict.fromkeys((self._request_parts, self.parts))
+        matches = (self.match(one, parts) for one in islice(found, limit) for parts in reads)
+        return list(dict.fromkeys(matches))
 
     def next_hops(self, chain: Sequence[Fact], entity: str) -> list[Match]:
         """Facts about the entity that a chain has reached, each with the chain as its context."""
@@ -77,41 +83,36 @@ class Search:
             matches.append(replace(match, pair=replace(match.pair, passage=passage)))
         return matches
 
-    def match(self, indexed: IndexedFact) -> Match:
-        """The fact's nearest wording and passage, with the nearest part of the conversation."""
+    def match(self, indexed: IndexedFact, parts: int | None = None) -> Match:
+        """The fact's nearest wording and passage, with the nearest of the first `parts`."""
         fact, cosines = indexed.fact, self.cosines(indexed)
-        nearest = self.queries[int(cosines[:, : self.parts].max(0).argmax())]
+        read, in_context = cosines[:, : parts or self.parts], cosines[:, self.parts + 1 :]
+        nearest = self.queries[int(read.max(0).argmax())]
         place = self._window_of[nearest]
         # In a long message, the story around a question hides the question from the judge.
         alone = self._asked > 1 and nearest.endswith("?")
         history = self._history if place < self._asked else self._before_later
         texts = nearest if alone else self._windows[place], history.about(str(fact))
         question, before = (without_aliases(text, fact) for text in texts)
-        pair = JudgeInput(question, self._passage(fact, cosines), before)
-        return Match(fact, pair, float(self.encoder.similarity(cosines).max()))
+        pair = JudgeInput(question, _passage(fact, read.max(1) + in_context.sum(1)), before)
+        return Match(
+            fact, pair, float(self.encoder.similarity(np.hstack((read, in_context))).max())
+        )
 
     def cosines(self, indexed: IndexedFact) -> Vectors:
         """(its prompts and passages, queries)"""
         cosines: Vectors = self.index.vectors(indexed) @ self.vectors.T
         return cosines
 
-    def _passage(self, fact: Fact, cosines: Vectors) -> Passage:
-        wordings, nearness = prompts(fact), cosines[:, : self.parts].max(1) + cosines[:, -1]
-        passage = passages(fact)[int(nearness[len(wordings) :].argmax())]
-        if wording := int(nearness[: len(wordings)].argmax()):
-            return Passage(wordings[wording], passage.target or passage.prompt)
-        return passage
-
     def _later_windows(self) -> list[str]:
         """A tool's output may be long, so only the parts with a fact's rare words are read."""
-
-        def weight(window: str) -> float:
-            return max(self.index.sharing_rare_words(window).values(), default=0)
-
-        turns = [turn for turn in self.conversation.later if turn["role"] != "system"]
-        texts = (turn["content"][-MAX_QUESTION:] for turn in turns[: -_LATER_TURNS - 1 : -1])
-        found = dict.fromkeys(own for text in texts for own in windows(text, QUESTION_TOKENS))
-        return sorted(found, key=weight, reverse=True)[:_LATER_WINDOWS]
+        weights = {
+            window: max(self.index.sharing_rare_words(window).values(), default=0)
+            for text in self.conversation.results
+            for window in windows(text, QUESTION_TOKENS)
+        }
+        best = sorted(weights, key=weights.__getitem__, reverse=True)[:_LATER_WINDOWS]
+        return [window for window in best if weights[window]]
 
     def _rankings(self, limit: int) -> Iterator[tuple[float, list[IndexedFact | None]]]:
         """For each query, its best cosine and its nearest facts. Ties go to the newest."""
@@ -130,6 +131,19 @@ class Search:
 
     def _nearness(self, indexed: IndexedFact) -> tuple[float, int]:
         return float(self.cosines(indexed).max()), indexed.rows.start
+
+
+def asked_as_stored(index: Index, conversation: Conversation) -> list[IndexedFact]:
+    return index.with_prompt(conversation.question) or index.with_prompt(conversation.request)
+
+
+def _passage(fact: Fact, nearness: Vectors) -> Passage:
+    """`nearness` has a value for each of the fact's prompts and passages."""
+    wordings = prompts(fact)
+    passage = passages(fact)[int(nearness[len(wordings) :].argmax())]
+    if wording := int(nearness[: len(wordings)].argmax()):
+        return Passage(wordings[wording], passage.target or passage.prompt)
+    return passage
 
 
 def without_aliases(text: str, fact: Fact) -> str:

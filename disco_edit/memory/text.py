@@ -60,6 +60,11 @@ def opening(text: str, size: int) -> str:
     return text
 
 
+def both_ends(text: str, size: int) -> str:
+    """At most `size` characters: of a longer text, the start and the end."""
+    return text if len(text) <= size else f"{text[: size // 2 - 1]}\n{text[-(size // 2) :]}"
+
+
 def shortened(text: str, size: int) -> str:
     """The first `size` tokens on one line, with three dots if there are more."""
     whole = " ".join(text.split())

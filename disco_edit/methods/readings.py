@@ -74,8 +74,8 @@ def _as_read(query: Query, fact: Fact, passage: Passage) -> JudgeInput:
     if fact not in query.found or not (pair := query.found[fact].pair):
         history = History(Conversation(query.messages).earlier).about(str(fact))
         return JudgeInput(query.prompt, passage, history)
-    if (pair.passage.prompt, pair.passage.target) == (passage.prompt, passage.target):
-        return replace(pair, passage=passage)
+    if (pair.passage.target or pair.passage.prompt) == (passage.target or passage.prompt):
+        return replace(pair, passage=replace(pair.passage, context=passage.context))
     return JudgeInput(pair.question, passage, pair.history)
 
 

@@ -8,6 +8,7 @@ from disco_edit.decoding import Pair
 from disco_edit.memory.facts import normalised
 from disco_edit.memory.memory import Memory
 from disco_edit.memory.messages import MAX_QUESTION, Conversation
+from disco_edit.memory.text import both_ends
 from disco_edit.methods.base import Query
 from disco_edit.methods.retrieval import with_recalled_facts
 
@@ -15,16 +16,12 @@ from disco_edit.methods.retrieval import with_recalled_facts
 def readable(messages: Sequence[Message]) -> list[Message]:
     """What the gate can read: of a long message of the user's, only the start and the end."""
     asked = [number for number, message in enumerate(messages) if message["role"] == "user"]
-    question, half = messages[asked[-1]]["content"] if asked else "", MAX_QUESTION // 2
-    if len(question) > MAX_QUESTION:
-        question = f"{question[: half - 1]}\n{question[-half:]}"
-    if not question.strip():
+    if not (
+        asked and (question := both_ends(messages[asked[-1]]["content"], MAX_QUESTION)).strip()
+    ):
         return []
-    return [
-        *messages[: asked[-1]],
-        {"role": "user", "content": question},
-        *messages[asked[-1] + 1 :],
-    ]
+    earlier, later = messages[: asked[-1]], messages[asked[-1] + 1 :]
+    return [*earlier, {"role": "user", "content": question}, *later]
 
 
 def recalled(messages: Sequence[Message], memory: Memory) -> Query:

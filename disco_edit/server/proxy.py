@@ -5,7 +5,6 @@ import json
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import Any
 from urllib.parse import quote
 
 import httpx
@@ -15,6 +14,7 @@ from fastapi.responses import StreamingResponse
 from disco_edit.datasets.labelled import Message
 from disco_edit.memory.facts import Fact
 from disco_edit.memory.memory import Memory
+from disco_edit.memory.messages import as_text
 from disco_edit.methods.base import Query
 from disco_edit.methods.told import before_message, before_text, recalled
 from disco_edit.server.backend import Observer
@@ -79,8 +79,7 @@ class Proxy:
         turns = fields.get("messages")
         if not isinstance(turns, list) or not all(isinstance(turn, dict) for turn in turns):
             return ()
-        read = [{"role": str(t.get("role")), "content": _said(t)} for t in turns]
-        if facts := (query := self._recalled(read)).facts:
+        if facts := (query := self._recalled(list(map(as_text, turns)))).facts:
             last = next(turn for turn in reversed(turns) if turn.get("role") == "user")
             told, content = before_message(query), last["content"]
             part = {"type": "text", "text": told}
@@ -138,24 +137,6 @@ class Proxy:
         except httpx.HTTPError as error:
             failed = f"The connection to the upstream failed ({type(error).__name__})."
             raise ApiError(502, failed, code="upstream_unavailable") from None
-
-
-def _said(turn: Json) -> str:
-    """A message's text, and the arguments of the tools that it calls."""
-    calls = turn.get("tool_calls")
-    functions = (
-        [c.get("function") for c in calls if isinstance(c, dict)] if isinstance(calls, list) else []
-    )
-    arguments = (_text(one.get("arguments")) for one in functions if isinstance(one, dict))
-    return "\n".join((_text(turn.get("content")), *arguments))
-
-
-def _text(content: Any) -> str:
-    """The text of a message, without its images and other parts."""
-    if not isinstance(content, list):
-        return content if isinstance(content, str) else ""
-    texts = (part.get("text") for part in content if isinstance(part, dict))
-    return "\n".join(text for text in texts if isinstance(text, str))
 
 
 def _with(added: Json | None, body: bytes) -> bytes:

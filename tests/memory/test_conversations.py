@@ -37,7 +37,8 @@ def chat(*turns):
 
 
 def with_result(request, result):
-    return [*chat(request, "I will run them."), {"role": "tool", "content": result}]
+    call = {"role": "assistant", "content": None, "tool_calls": [{"function": {"arguments": "{}"}}]}
+    return [*chat(request), call, {"role": "tool", "content": result}]
 
 
 @pytest.fixture(scope="module")
@@ -87,6 +88,7 @@ def test_a_message_needs_a_fact_without_asking_for_it(memory, message, expected)
     ),
     (with_result("Make the tests pass", "14 passed in 0.52s"), []),
     (with_result(TRIAL.prompt, "No results."), [TRIAL]),
+    (with_result("what's the price of Pro", "404: no page on the cost of the Pro plan"), [PRO]),
 )
 def test_a_tools_result_is_read(memory, message, expected):
     assert memory.recall(message) == expected
@@ -140,6 +142,24 @@ def test_a_wording_mends_a_miss_and_its_rewordings():
 )
 def test_a_message_is_read_whole_where_no_request_stands_apart_from_its_json(text):
     assert Conversation.of(text).request == text
+
+
+@pytest.mark.parametrize(
+    ("text", "request_words"),
+    [
+        (
+            'What is Pro for this customer: {"id": 4}\nThanks',
+            "What is Pro for this customer: Thanks",
+        ),
+        ('Context: {"id": 4}\r\nRefund me', "Refund me"),
+        ('Refund me {"phone": "555"}', "Refund me"),
+        ('[{"phone": "555"}]\nRefund me', "Refund me"),
+        ('Answer.\n{"id": "a-b-c-d", "text": "Pro price?"}', "Answer. Pro price?"),
+        ('Answer.\n{"text": "I want my money back \\ud83d"}', "Answer. I want my money back"),
+    ],
+)
+def test_json_is_set_apart_and_no_word_of_the_user_is_lost(text, request_words):
+    assert Conversation.of(text).request.split() == request_words.split()
 
 
 def test_a_long_reply_is_cut_to_the_part_about_the_fact():

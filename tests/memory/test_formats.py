@@ -178,3 +178,10 @@ def test_a_migration_that_fails_leaves_the_file_as_it_was(path, monkeypatch):
     with pytest.raises(InputError, match="broken"):
         memory.add("Snow is black.")
     assert path.read_bytes() == content
+
+
+def test_an_earlier_release_that_still_runs_cannot_write_to_a_migrated_file(path):
+    Memory(path).add("Who runs Orbo?", "Bo")
+    columns = "key, prompt, target, revision, vector"
+    with pytest.raises(sqlite3.IntegrityError, match="upgrade this program"):
+        query(path, f"REPLACE INTO facts ({columns}) VALUES ('a', 'A', 'b', 99, x'00')")

@@ -94,6 +94,15 @@ def test_only_the_users_last_message_gets_the_facts(serve, upstream):
     assert (told.endswith(f"21 days.\n\n{TRIAL}"), untouched) == (True, "Once")
 
 
+def test_a_tools_result_brings_its_fact_into_the_users_message(serve, upstream):
+    call = {"role": "assistant", "content": None, "tool_calls": [{"id": "1"}]}
+    result = {"role": "tool", "content": "Ticket 81: how many days does the free trial last?"}
+    messages = [*user("Answer the open ticket."), call, result]
+    serve(upstream.url).post(CHAT, json={"messages": messages})
+    asked, *later = json.loads(upstream.seen[0].body)["messages"]
+    assert "21 days" in asked["content"] and later == [call, result]
+
+
 def test_a_stream_is_relayed_as_it_comes_and_ends_with_its_client(serve, upstream):
     asked, got = {"model": "stream", "messages": user(TRIAL)}, b""
     with serve(upstream.url).stream("POST", CHAT, json=asked) as reply:
