@@ -492,3 +492,15 @@ contrasts:
   - pick_up drop_off
   - on? off?
 qualifiers: [AI, Air, API, Cloud, CLI, CD, Connect, DB, Desktop, Edge, Express, Go, GT, HD, Hub, II, Junior, Lab, Lite, Live, Max, Mini, Mobile, North, One, Online, OS, Pay, Plus, Prime, Pro, SDK, Server, Sport, Studio, TV, Ultra, VPN, West, XL]
+titles: [Dr, Dr., Mr, Mr., Mrs, Ms, Prof., Professor, Sir, Dame]
+denials:
+  - "{name} has never sold a {thing}."
+  - "{name} has never had a {thing}."
+  - "{name} does not offer a {thing}."
+  - "{name} no longer offers the {thing}."
+  - "We have never provided a {thing}."
+  - "We do not sell any {thing}."
+  - "There is no {thing} at {name}."
+  - "There has never been a {thing}."
+  - "The {thing} was discontinued last year."
+  - "The {thing} does not exist."

@@ -13,6 +13,8 @@ from disco_edit.memory.text import shortened, words
 
 _SIMILAR = 0.6  # the similarity from which two facts are given to the judge
 _SAME_OUTSIDE_ENGLISH = 0.85
+# Neighbours in a FAQ are this similar too, so below it the judge must be sure in both directions.
+_ALIKE, _SURE = 0.75, 0.96
 _RIVALS = 2  # the most stored facts that a new one is judged against
 _SHOWN = 14  # the tokens of each prompt in a warning
 
@@ -82,4 +84,5 @@ def _both_ways(conflict: Conflict) -> Iterator[JudgeInput]:
 def _agree(verdicts: Sequence[Verdict], similarity: float) -> bool:
     if not all(verdict.english for verdict in verdicts):
         return similarity >= _SAME_OUTSIDE_ENGLISH
-    return sum(one.needs["answer"] + one.needs["yes-no"] for one in verdicts) / 2 >= 0.5
+    least = min(one.needs["answer"] + one.needs["yes-no"] for one in verdicts)
+    return least >= (_SURE if similarity < _ALIKE else 0.5)

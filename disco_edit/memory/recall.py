@@ -52,12 +52,23 @@ def candidates(
     if not index.by_id or (exact and not (conversation.earlier or conversation.later)):
         return asked
     judged = _judged(Search(index, encoder, conversation), gate, threshold, conflicts)
+    # The fact of one question is a rival of the other's, so each question is also judged alone.
+    for alone in conversation.questions if not exact else ():
+        judged = _merged(judged, _judged(Search(index, encoder, alone), gate, threshold, conflicts))
     if not exact or _means_another(conversation, exact, judged):
         return judged
     others = [one for one in judged if conversation.later and one.fact not in exact]
     return asked + [
         replace(one, used=one.used and n < MAX_FACTS) for n, one in enumerate(others, len(asked))
     ]
+
+
+def _merged(judged: Sequence[Candidate], further: Sequence[Candidate]) -> list[Candidate]:
+    used = {one.fact: one for one in judged if one.used}
+    for one in further:
+        if one.used and len(used) < MAX_FACTS:
+            used.setdefault(one.fact, one)
+    return [*used.values(), *(one for one in judged if one.fact not in used)]
 
 
 def _means_another(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from math import ceil
 from random import Random
@@ -9,6 +10,7 @@ from random import Random
 import torch
 from torch import Tensor
 
+from disco_edit.datasets.labelled import LabelledQuestion
 from disco_edit.memory.encoder import Encoder
 from disco_edit.memory.evidence import with_evidence
 from disco_edit.memory.judge import Judge
@@ -16,11 +18,13 @@ from disco_edit.memory.ranker import signals
 from disco_edit.memory.training import edit_sets, people
 from disco_edit.memory.training.conversations import Conversations
 from disco_edit.memory.training.groups import Group
-from disco_edit.memory.training.mining import Cases, Miner, cases_of
+from disco_edit.memory.training.mining import Case, Cases, Miner, cases_of
 from disco_edit.memory.training.mixture import asked_of
 
 _MEMORIES = 12  # of each set, with other facts stored in each
 _NEEDING = 0.6  # the share of people's messages that need a fact
+# People's messages count more, since the written near misses are harder than most real ones.
+_REPEATS = dict.fromkeys(("banking77", "clinc150", "powerplay11", "or-sharc"), 3)
 _PENALTY, _STEPS = 3.0, 12
 
 
@@ -29,12 +33,13 @@ def fit_ranker(
 ) -> Tensor:
     """The ranker's weights, from `count` messages. `written` are the groups for validation."""
     rows, labels, miner = [], [], Miner(encoder)
-    for draw, share in sources(written, random).values():
+    for name, (draw, share) in sources(written, random).items():
         cases = [draw(random) for _ in range(ceil(count * share / 100))]
         for case, search in zip(cases, miner.searches(cases), strict=True):
             matches = with_evidence(search, search.candidates())
-            rows.append(signals(matches, judge([match.pair for match in matches])))
-            labels += [match.fact.prompt in case.question.facts for match in matches]
+            repeats = _REPEATS.get(name, 1)
+            rows += [signals(matches, judge([match.pair for match in matches]))] * repeats
+            labels += [match.fact.prompt in case.question.facts for match in matches] * repeats
     return logistic_regression(torch.cat(rows), torch.tensor(labels).float())
 
 
@@ -49,7 +54,7 @@ def logistic_regression(rows: Tensor, labels: Tensor) -> Tensor:
 
 
 def sources(written: Sequence[Group], random: Random) -> dict[str, tuple[Cases, float]]:
-    """Each source of cases with its share in percent."""
+    """Each source of cases with the number that is drawn of it for each 100 of `count`."""
     bots = [people.bot("powerplay11", own) for own in (None, random) * (_MEMORIES // 2)]
     rules = [people.or_sharc("tune", random, scenarios=0.7) for _ in range(_MEMORIES)]
     [chains] = edit_sets.chains(tune=True)
@@ -68,4 +73,24 @@ def sources(written: Sequence[Group], random: Random) -> dict[str, tuple[Cases, 
         "counterfact": (cases_of([*edit_sets.counterfact_hard(tune=True)]), 7),
         "reversed": (cases_of([*edit_sets.reversed_zsre(tune=True)]), 1),
         "chains": (cases_of([chains]), 2),
+        "small memories": (partial(_in_a_small_memory, cases_of(written)), 14),
+        "two questions": (partial(_two_questions, cases_of(written, needing=1)), 3),
     }
+
+
+def _in_a_small_memory(draw: Cases, random: Random) -> Case:
+    """With few rivals or none, even a wrong fact is far ahead."""
+    group, question = draw(random)
+    kept = {*question.facts, group.near_miss_of.get(question.question)}
+    kept |= {fact.prompt for fact in random.sample(group.facts, random.choice((0, 0, 1, 2)))}
+    return Case(Group([fact for fact in group.facts if fact.prompt in kept]), question)
+
+
+def _two_questions(draw: Cases, random: Random) -> Case:
+    """One of the two needed facts is behind the other, and must not be lost for that."""
+    group, question = draw(random)
+    first, second = random.sample(group.facts, 2)
+    if not (first.target and second.target):
+        return Case(group, question)
+    text = f"{first.prompt.rstrip('?')}{random.choice(('?', ', and'))} {second.prompt}"
+    return Case(group, LabelledQuestion(text, (first.prompt, second.prompt)))

@@ -22,6 +22,7 @@ from disco_edit.memory.training.public import HeldOut, edit_example, human_quest
 from disco_edit.memory.training.relations import RelationExamples
 from disco_edit.memory.training.restated import RestatedExamples
 from disco_edit.memory.training.unrelated import UnrelatedExamples
+from disco_edit.memory.training.variants import Variants
 from disco_edit.paths import BUNDLED
 
 _MEMORIES = 60  # of each set of intents, with other questions stored in each
@@ -54,12 +55,15 @@ def examples(
     def intents(groups: Iterator[Group]) -> Source:
         return mined(cases_of(_with_other_targets(islice(groups, _MEMORIES), written, random)))
 
+    variants = Variants(positives, phrases, name_words)
     rules = [people.or_sharc("train", random, scenarios=0.7) for _ in range(8)]
     weights: dict[Source, float] = {
         mined(cases_of([_with_prompts(g) for g in written if not g.scarce])): 16,
         mined(cases_of([group for group in written if group.scarce])): 16,
         mined(Conversations(written)): 11,
         searched(Contrasts(positives, phrases, name_words)): 6,
+        searched(variants): 2,
+        searched(lambda random: variants.titled(relations.one_hop(random), random)): 0.5,
         RestatedExamples(positives): 1,
         searched(relations.one_hop): 4.5,
         relations.chain: 6,

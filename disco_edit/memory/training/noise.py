@@ -40,7 +40,7 @@ class Noise:
     def _retyped(self, question: str, random: Random) -> str:
         if random.random() < 0.1 and (long := list(_LONG_WORD.finditer(question))):
             word = random.choice(long)
-            question = question[: word.start()] + _typo(word[0], random) + question[word.end() :]
+            question = question[: word.start()] + typo(word[0], random) + question[word.end() :]
         if random.random() < 0.07:
             question = f"{random.choice(self._phrases['openings'])} {question}"
         if random.random() < 0.04:
@@ -73,7 +73,7 @@ class Noise:
         return Example(JudgeInput(question, passage, "", pair.evidence), NEEDS, english=False)
 
 
-def _typo(word: str, random: Random) -> str:
+def typo(word: str, random: Random) -> str:
     """Two letters change places, or one is lost, doubled or mistyped."""
     place = random.randrange(1, len(word) - 1)
     head, first, second, tail = word[:place], word[place], word[place + 1], word[place + 2 :]
