@@ -16,6 +16,9 @@ from disco_edit.memory.text import words
 _RELATIONS = 8  # the relations that are judged at each hop
 _OTHER_KIND = 0.6  # the weight of a relation that is seldom said of the entity's kind
 _OTHER_WORDS = 0.9  # the weight of a relation whose name the question does not use
+# The judge can mistake which of a question's relations comes first, so a stored first hop needs
+# only this share of the usual score if the question names its relation.
+_NAMED = 0.3
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,14 @@ def next_hop(
         return [Hop(m.fact, s.value if s.need else 0, s.need == "answer") for m, s in scores]
 
     known = sorted((hop for hop in judged(stored) if hop.fact.target), key=lambda h: -h.score)
-    meant = [hop.fact for hop in known if hop.score >= threshold * FURTHER_HOP]
+
+    def bar(hop: Hop) -> float:
+        relation = None if chain else relation_of(hop.fact)
+        named = relation and _is_named(relation, conversation.question)
+        return threshold * FURTHER_HOP * (_NAMED if named else 1)
+
+    known.sort(key=lambda hop: hop.score < bar(hop))
+    meant = [hop.fact for hop in known if hop.score >= bar(hop)]
     if meant and (chain or not known[0].last):
         newest = next((newer for older, newer in conflicts(meant) if older == meant[0]), meant[0])
         return replace(known[0], fact=newest)
@@ -59,7 +69,7 @@ def next_hop(
 
     def weight(relation: Relation) -> float:
         fits = not previous or previous.leads_to(relation)
-        literal = {*words(relation.phrases[0].replace("{s}", ""))} <= {*words(question)}
+        literal = _is_named(relation, question)
         return (1 if fits else _OTHER_KIND) * (1 if literal else _OTHER_WORDS)
 
     passing = [
@@ -72,6 +82,10 @@ def next_hop(
     _, best, relation = max(passing, key=lambda one: one[0])
     implied = (hop for hop in known if _is_implied(hop.fact, relation))
     return next((replace(hop, last=False) for hop in implied), best)
+
+
+def _is_named(relation: Relation, question: str) -> bool:
+    return {*words(relation.phrases[0].replace("{s}", ""))} <= {*words(question)}
 
 
 def _is_implied(fact: Fact, asked: Relation) -> bool:
