@@ -106,7 +106,9 @@ def beside_cosine(name: str, facts: Sequence[Fact], explained: Explained, model:
     needing = np.array([bool(one.facts) for one in questions])
 
     def cosine(cut: float) -> np.ndarray:
-        return np.array([first_is_right(q, [facts[n]] * (c >= cut)) for q, c, n in nearest], float)
+        return np.array(
+            [first_is_right(q, [facts[n]] * int(c >= cut)) for q, c, n in nearest], float
+        )
 
     gate = np.array([first_is_right(one, used(own)) for one, own in explained], float)
     cut = max(

@@ -42,7 +42,7 @@ def signals(matches: Sequence[Match], verdicts: Sequence[Verdict]) -> Tensor:
 def probabilities(
     weights: Tensor, matches: Sequence[Match], verdicts: Sequence[Verdict]
 ) -> list[float]:
-    """A fact that the judge singles out keeps the judge's score, even if a refused one is nearer."""
+    """A fact that the judge singles out keeps its score, even if a refused one is nearer."""
     ranked, agree = (signals(matches, verdicts) @ weights).sigmoid().numpy(), same_answer(matches)
     logits = np.array([verdict.logit for verdict in verdicts], np.float32)
     singled_out = (lead(logits, agree, -np.inf) >= _SINGLED_OUT) & ~agree.all(1)
