@@ -12,6 +12,7 @@ from typing import Any
 from disco_edit.datasets.files import SURROGATE
 from disco_edit.datasets.labelled import Message
 from disco_edit.errors import InputError
+from disco_edit.memory.sentences import QUESTION_WORD
 from disco_edit.memory.text import both_ends, sentences, windows, words
 
 MAX_QUESTION = 20_000  # characters
@@ -19,8 +20,7 @@ MAX_QUESTION = 20_000  # characters
 _EXCERPTS = 24, 24, 14, 14, 14, 14  # the tokens that are read of each earlier turn, the last first
 _TURN = 4000  # the characters of an earlier turn in which its excerpt is looked for
 _LATER_TURNS, _QUESTIONS = 8, 3
-_QUESTION = re.compile(r"(?:who|what|which|when|where|why|how)\b", re.IGNORECASE)
-_FURTHER_QUESTION = re.compile(rf"(?<=\w),? and (?={_QUESTION.pattern})", re.IGNORECASE)
+_FURTHER_QUESTION = re.compile(rf"(?<=\w),? and (?={QUESTION_WORD.pattern})", re.IGNORECASE)
 _PROSE = 4  # a value in a JSON object is taken for a person's text from this many words
 # A JSON object or a list of them, perhaps after a label that opens its line.
 _JSON = re.compile(r'(?:^\w+(?: \w+)?: *)?((?:\[\s*)?\{)(?=\s*")', re.MULTILINE)
@@ -97,7 +97,7 @@ class Conversation:
     def questions(self) -> list["Conversation"]:
         """Where the request asks several questions, each of the last few in the place of it."""
         parts = [own for text in sentences(self.request) for own in _FURTHER_QUESTION.split(text)]
-        asked = [part for part in parts if part.endswith("?") or _QUESTION.match(part)]
+        asked = [part for part in parts if part.endswith("?") or QUESTION_WORD.match(part)]
         return [
             Conversation([*self.messages[:-1], {"role": "user", "content": part}])
             for part in asked[-_QUESTIONS:]

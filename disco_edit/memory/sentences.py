@@ -18,12 +18,12 @@ _BULLET = re.compile(r"^(?:(?:[-*•]|[>+](?!\s+\d))\s+)+")
 _NUMBER = re.compile(r"^\d{1,3}[.)]\s+")
 _TAG = re.compile(r"<[!?/]?[A-Za-z][^<>]*>")
 _QUESTION = re.compile(r"[?？]$")
-_QUESTION_WORD = re.compile(r"(?:who|what|which|when|where|why|how)\b", re.IGNORECASE)
+QUESTION_WORD = re.compile(r"(?:who|what|which|when|where|why|how)\b", re.IGNORECASE)
 _BARE_DELIMITER = re.compile(r"\||;\S|,[^\s\d]|\D,\d")
 
 
 def is_question(text: str) -> bool:
-    return bool(_QUESTION.search(text) or (_QUESTION_WORD.match(text) and not _ends(text)))
+    return bool(_QUESTION.search(text) or (QUESTION_WORD.match(text) and not _ends(text)))
 
 
 def sentence_facts(text: str, origin: str) -> list[Fact]:
