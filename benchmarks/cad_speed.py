@@ -9,7 +9,9 @@ import torch
 from plain import Plain, timed
 
 from disco_edit.datasets import read_questions
-from disco_edit.decoding import Engine, Pair, get_rule, load_model
+from disco_edit.decoding import Pair, get_rule
+from disco_edit.decoding.engine import Engine
+from disco_edit.decoding.loading import load_model
 from disco_edit.methods.context import Prompter
 
 ALPHA = 1.0

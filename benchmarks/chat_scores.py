@@ -16,14 +16,17 @@ from gate_scores import plain_retrieval, share
 
 from disco_edit import Editor, Fact
 from disco_edit.cli.console import print_table
-from disco_edit.datasets.labelled import LabelledQuestion, read_labelled_questions
-from disco_edit.decoding import Chat, Outcome, Pair, Rule, get_rule, load_model
-from disco_edit.evaluation.statistics import interval
-from disco_edit.memory import DEFAULT_ENCODER
-from disco_edit.memory.files import read_facts
-from disco_edit.memory.testing import Checked
-from disco_edit.memory.text import mentions
+from disco_edit.core.text import mentions
+from disco_edit.datasets.labelled import Checked, LabelledQuestion, read_labelled_questions
+from disco_edit.decoding import Pair, get_rule
+from disco_edit.decoding.loading import load_model
+from disco_edit.decoding.pairs import Outcome
+from disco_edit.decoding.rules import Rule
+from disco_edit.decoding.text import Chat
+from disco_edit.evaluation.metrics import interval
+from disco_edit.ingest.files import read_facts
 from disco_edit.methods.base import Query
+from disco_edit.recall import DEFAULT_ENCODER
 
 SHIPPED, UNCHECKED, PLAIN = "Editor.chat", "before the check", "plain retrieval"
 

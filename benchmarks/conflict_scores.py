@@ -13,7 +13,7 @@ from gate_scores import PEOPLE, share
 
 from disco_edit import Fact, Memory
 from disco_edit.cli.console import print_table
-from disco_edit.memory.facts import normalised
+from disco_edit.core.facts import normalised
 
 
 def main() -> None:

@@ -20,16 +20,15 @@ import numpy as np
 
 from disco_edit import Fact, Memory
 from disco_edit.cli.console import print_table, track
-from disco_edit.datasets.labelled import LabelledQuestion, read_labelled_questions
+from disco_edit.datasets.labelled import Checked, LabelledQuestion, read_labelled_questions
 from disco_edit.devices import pick_device
-from disco_edit.evaluation.statistics import wilson_interval
-from disco_edit.memory import DEFAULT_ENCODER, DEFAULT_THRESHOLD
-from disco_edit.memory.encoder import load_encoder
-from disco_edit.memory.files import read_facts
-from disco_edit.memory.recall import Candidate
-from disco_edit.memory.testing import Checked
-from disco_edit.memory.training import edit_sets, people
-from disco_edit.memory.training.groups import Group
+from disco_edit.evaluation.metrics import wilson_interval
+from disco_edit.ingest.files import read_facts
+from disco_edit.recall import DEFAULT_ENCODER, DEFAULT_THRESHOLD
+from disco_edit.recall.candidates import Candidate
+from disco_edit.recall.encoder import load_encoder
+from disco_edit.recall.training import groups, people
+from disco_edit.recall.training.groups import Group
 
 PEOPLE: dict[str, Callable[[Random], Group]] = {
     "covid": people.covid,
@@ -41,11 +40,11 @@ PEOPLE: dict[str, Callable[[Random], Group]] = {
     "clinc150": lambda random: next(people.clinc150("tune", random)),
 }
 EDITS: dict[str, Callable[[bool], Iterable[Group]]] = {
-    "counterfact-hard": edit_sets.counterfact_hard,
-    "reversed": edit_sets.reversed_zsre,
-    "zsre": edit_sets.zsre,
-    "german": edit_sets.german,
-    "chains": edit_sets.chains,
+    "counterfact-hard": groups.counterfact_hard,
+    "reversed": groups.reversed_zsre,
+    "zsre": groups.zsre,
+    "german": groups.german,
+    "chains": groups.chains,
 }
 MOST = 300  # of a people's set, the messages that need a fact, and those that need none
 BINS = 0, 0.1, 0.3, 0.5, 0.7, 0.85, 0.95, 1.001

@@ -14,11 +14,13 @@ from chat_scores import named_rule, paired
 from gate_scores import last_of_each_subject, share
 
 from disco_edit import Editor
-from disco_edit.datasets import Edit, Probe, read_edits, read_json
+from disco_edit.core.files import read_json
+from disco_edit.datasets import Edit, read_edits
 from disco_edit.datasets.catalog import EDITS, locate
-from disco_edit.decoding import Pair, load_model
-from disco_edit.evaluation.metrics import word_scores
-from disco_edit.evaluation.statistics import interval
+from disco_edit.datasets.records import Probe
+from disco_edit.decoding import Pair
+from disco_edit.decoding.loading import load_model
+from disco_edit.evaluation.metrics import interval, word_scores
 from disco_edit.methods.base import Query
 from disco_edit.methods.examples import hop_prompt
 

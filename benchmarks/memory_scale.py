@@ -15,7 +15,7 @@ from time import perf_counter
 import numpy as np
 
 from disco_edit import Fact, Memory
-from disco_edit.decoding import load_model
+from disco_edit.decoding.loading import load_model
 
 RELATIONS = "Which city is {} in?", "Who founded {}?", "What does {} make?", "When did {} open?"
 TARGETS = "Oslo", "Ada Holm", "bicycles", "1904"

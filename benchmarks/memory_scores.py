@@ -11,15 +11,14 @@ from pathlib import Path
 from statistics import fmean
 
 from disco_edit import Editor
-from disco_edit.cli.console import collect
-from disco_edit.cli.tables import print_scores
+from disco_edit.cli.console import collect, print_scores
 from disco_edit.datasets import read_edits, read_pool
-from disco_edit.decoding import load_model
+from disco_edit.decoding.loading import load_model
 from disco_edit.evaluation import results
-from disco_edit.evaluation.layout import case_to_json
-from disco_edit.evaluation.probes import evaluate
-from disco_edit.evaluation.protocols import Generate
-from disco_edit.evaluation.statistics import interval
+from disco_edit.evaluation.edits.cases import case_to_json
+from disco_edit.evaluation.edits.probes import evaluate
+from disco_edit.evaluation.edits.protocols import Generate
+from disco_edit.evaluation.metrics import interval
 from disco_edit.evaluation.summary import summarise_cases
 from disco_edit.methods.registry import configure
 

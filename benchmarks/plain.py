@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 
 from disco_edit import kernels
-from disco_edit.decoding import Engine, Pair, load_model
+from disco_edit.decoding import Pair
+from disco_edit.decoding.engine import Engine
+from disco_edit.decoding.loading import load_model
 from disco_edit.decoding.text import Tokens
 
 T = TypeVar("T")

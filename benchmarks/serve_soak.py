@@ -18,7 +18,7 @@ from memory_scale import made_up
 from servers import running
 
 from disco_edit import Fact
-from disco_edit.memory.store import Store
+from disco_edit.store.store import Store
 
 CHAT = "/v1/chat/completions"
 CLIENTS, ROUNDS = 8, 10

@@ -21,7 +21,7 @@ from disco_edit import Memory
 from disco_edit.cli.console import print_table
 from disco_edit.datasets import read_edits
 from disco_edit.datasets.labelled import read_labelled_questions
-from disco_edit.memory.files import read_facts
+from disco_edit.ingest.files import read_facts
 
 HOTEL = Path(__file__).parent / "sets" / "hotel"
 

@@ -10,14 +10,15 @@ import whole_runs
 from plain import Plain, product_rates, timed
 
 from disco_edit import Editor
+from disco_edit.core.messages import Conversation
 from disco_edit.datasets import Edit, read_edits, read_pool
-from disco_edit.decoding import Outcome, Pair, load_model
-from disco_edit.decoding.precision import pick_dtype
+from disco_edit.decoding import Pair
+from disco_edit.decoding.loading import load_model, pick_dtype
+from disco_edit.decoding.pairs import Outcome
 from disco_edit.devices import pick_device
-from disco_edit.evaluation.probes import evaluate
-from disco_edit.evaluation.protocols import Generate, Paper
+from disco_edit.evaluation.edits.probes import evaluate
+from disco_edit.evaluation.edits.protocols import Generate, Paper
 from disco_edit.evaluation.summary import KINDS, summarise_cases
-from disco_edit.memory.messages import Conversation
 from disco_edit.methods.base import Query
 from disco_edit.methods.registry import configure
 

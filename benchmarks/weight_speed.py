@@ -20,11 +20,11 @@ import torch
 
 from disco_edit import Editor
 from disco_edit.datasets import Edit, read_edits
-from disco_edit.decoding import load_model
+from disco_edit.decoding.loading import load_model
 from disco_edit.easyedit.host import find_host
-from disco_edit.evaluation.layout import case_to_json
-from disco_edit.evaluation.probes import evaluate
-from disco_edit.evaluation.protocols import Paper
+from disco_edit.evaluation.edits.cases import case_to_json
+from disco_edit.evaluation.edits.probes import evaluate
+from disco_edit.evaluation.edits.protocols import Paper
 from disco_edit.evaluation.summary import KINDS, summarise
 from disco_edit.methods.registry import configure
 from disco_edit.methods.weights.moments import second_moments

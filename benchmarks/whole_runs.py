@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from time import perf_counter, sleep
 from typing import Any
 
-from disco_edit.evaluation.cases import parse
+from disco_edit.evaluation.edits.cases import parse
 
 ROOT = Path(__file__).parents[1]
 ALPHAS = [0.1, 0.2, 0.3, 0.5, 0.7, 1, 1.25, 1.5, 2, 3]

@@ -3,14 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from disco_edit.errors import InputError
-from disco_edit.memory.facts import Fact
+from disco_edit.core.errors import InputError
+from disco_edit.core.facts import Fact
 from disco_edit.methods.hparams import DISCOHyperParams, IKEHyperParams
 
 if TYPE_CHECKING:
     from disco_edit.decoding.delta import Delta
     from disco_edit.editor import Editor, weight_delta
-    from disco_edit.memory.memory import Memory
+    from disco_edit.recall.memory import Memory
 
 __all__ = [
     "DISCOHyperParams",
@@ -26,7 +26,7 @@ __all__ = [
 _LAZY = {
     "Delta": "decoding.delta",
     "Editor": "editor",
-    "Memory": "memory.memory",
+    "Memory": "recall.memory",
     "weight_delta": "editor",
 }
 

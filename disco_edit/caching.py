@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from disco_edit.paths import cache_dir, replacing
+from disco_edit.core.files import cache_dir, replacing
 
 logger = logging.getLogger(__name__)
 

@@ -1,11 +1,14 @@
-"""The device that the user asked for, and its memory."""
+"""The device that the user asked for, its memory, and the batches of sequences that fit it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import psutil
 import torch
 from accelerate.utils import get_cpu_distributed_information
 from accelerate.utils.memory import should_reduce_batch_size
 
-from disco_edit.errors import InputError
+from disco_edit.core.errors import InputError
 
 
 def pick_device(wanted: int | str | torch.device) -> torch.device:
@@ -52,3 +55,32 @@ def is_out_of_memory(error: Exception) -> bool:
         or (isinstance(error, RuntimeError) and "out of memory" in str(error))
         or should_reduce_batch_size(error)
     )
+
+
+class Capacity(NamedTuple):
+    """The most rows and padded tokens in a batch. A single row always fits."""
+
+    rows: int
+    tokens: int
+
+    def holds(self, rows: int, longest: int) -> bool:
+        return rows <= 1 or (rows <= self.rows and rows * longest <= self.tokens)
+
+    def batches(self, order: Iterable[int], lengths: Sequence[int]) -> Iterator[list[int]]:
+        """Cut `order` into batches that fit."""
+        batch: list[int] = []
+        longest = 0
+        for item in order:
+            longest = max(longest, lengths[item])
+            if not self.holds(len(batch) + 1, longest):
+                yield batch
+                batch, longest = [], lengths[item]
+            batch.append(item)
+        if batch:
+            yield batch
+
+
+def batches_by_length(lengths: Sequence[int], tokens: int) -> Iterator[list[int]]:
+    """Indices in batches of like length, each of at most this many padded tokens."""
+    order = sorted(range(len(lengths)), key=lengths.__getitem__)
+    return Capacity(len(lengths), tokens).batches(order, lengths)

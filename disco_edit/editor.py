@@ -8,21 +8,18 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, overload
 
-from disco_edit.answer import Answer, Stream
-from disco_edit.datasets import Edit, edits_from_records
-from disco_edit.datasets.labelled import Message
-from disco_edit.decoding import Engine, Outcome, Pair, load_model
+from disco_edit.answering.answer import Answer, Stream
+from disco_edit.core.errors import InputError
+from disco_edit.core.facts import Fact, FactLike
+from disco_edit.core.messages import Asked, Conversation, Message
+from disco_edit.datasets.edits import edits_from_records
+from disco_edit.datasets.records import Edit, facts_of
 from disco_edit.decoding.delta import Delta
+from disco_edit.decoding.engine import Engine
+from disco_edit.decoding.loading import load_model
+from disco_edit.decoding.pairs import Outcome, Pair
 from disco_edit.decoding.requests import GenerationParams
-from disco_edit.decoding.template import has_chat_template, uses_chat
-from disco_edit.decoding.text import Tokens
-from disco_edit.errors import InputError
-from disco_edit.memory import DEFAULT_THRESHOLD
-from disco_edit.memory.facts import Fact, FactLike, facts_of
-from disco_edit.memory.gate import GateLike
-from disco_edit.memory.memory import Memory, PathLike
-from disco_edit.memory.messages import Conversation, Question
-from disco_edit.memory.store import Store
+from disco_edit.decoding.text import Tokens, has_chat_template, uses_chat
 from disco_edit.methods.base import Query, Setup
 from disco_edit.methods.examples import hop_prompt
 from disco_edit.methods.reasoning import Reasoning
@@ -31,6 +28,10 @@ from disco_edit.methods.retrieval import with_recalled_facts
 from disco_edit.methods.told import continuation, recalled
 from disco_edit.methods.weights.base import DeltaMethod, WeightMethod
 from disco_edit.methods.weights.hparams import WeightHyperParams
+from disco_edit.recall import DEFAULT_THRESHOLD
+from disco_edit.recall.gate import GateLike
+from disco_edit.recall.memory import Memory, PathLike
+from disco_edit.store.store import Store
 
 CHAT_TOKENS = 128  # the default limit on an answer that may have several lines
 CHAT_DECODER = "regular"
@@ -182,9 +183,9 @@ class Editor:
     def ask(self, question: str) -> Answer: ...  # type: ignore[overload-overlap]
 
     @overload
-    def ask(self, question: Iterable[Question]) -> list[Answer]: ...
+    def ask(self, question: Iterable[Asked]) -> list[Answer]: ...
 
-    def ask(self, question: str | Iterable[Question]) -> Answer | list[Answer]:
+    def ask(self, question: str | Iterable[Asked]) -> Answer | list[Answer]:
         """Answer one question, or a list of them in batches.
 
         A question in a list may be a list of chat messages, as `chat` takes them.

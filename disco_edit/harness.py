@@ -7,12 +7,13 @@ from typing import Any
 from lm_eval.api.model import LM
 from lm_eval.utils import get_rolling_token_windows, make_disjoint_window
 
-from disco_edit.decoding import Engine, Pair
+from disco_edit.core.errors import InputError
 from disco_edit.decoding.delta import Delta
-from disco_edit.decoding.registry import RULES
+from disco_edit.decoding.engine import Engine
+from disco_edit.decoding.pairs import Pair
 from disco_edit.decoding.requests import GenerationParams
+from disco_edit.decoding.rules import RULES
 from disco_edit.editor import Editor
-from disco_edit.errors import InputError
 from disco_edit.evaluation.text_model import TextModel
 
 _NEW_TOKENS = 256  # the harness's own default

@@ -47,7 +47,7 @@ def private_cache(tmp_path_factory):
 
 
 def _load(name):
-    from disco_edit.decoding import load_model
+    from disco_edit.decoding.loading import load_model
 
     return load_model(name, "cpu")
 

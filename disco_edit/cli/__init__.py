@@ -9,23 +9,9 @@ from typing import Annotated
 
 import typer
 
-from disco_edit.cli import (
-    ask,
-    chat,
-    demo,
-    disentqa,
-    doctor,
-    export,
-    memory,
-    qa,
-    report,
-    run,
-    score,
-    serve,
-    sweep,
-)
+from disco_edit.cli import ask, chat, disentqa, doctor, memory, qa, report, run, serve, sweep
 from disco_edit.cli.console import note, showing_warnings
-from disco_edit.errors import InputError
+from disco_edit.core.errors import InputError
 
 app = typer.Typer(
     help="Change what a language model answers, and measure whether the change took.",
@@ -39,16 +25,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(demo.demo)
+app.command()(run.demo)
 app.command()(ask.ask)
 app.command()(chat.chat)
 app.command()(serve.serve)
 app.command()(run.run)
 app.command()(qa.qa)
 app.command()(sweep.sweep)
-app.command()(score.score)
+app.command()(report.score)
 app.command()(report.report)
-app.command()(export.export)
+app.command()(run.export)
 app.command()(doctor.doctor)
 app.add_typer(memory.app, name="memory")
 app.add_typer(disentqa.app, name="disentqa")

@@ -10,17 +10,17 @@ from typer import Argument, Option
 from disco_edit.cli import options
 from disco_edit.cli.console import load, note, note_mode, print_table, show
 from disco_edit.cli.gate import print_candidates
-from disco_edit.datasets import Question
+from disco_edit.core.errors import InputError
+from disco_edit.core.facts import Fact
+from disco_edit.core.settings import choice, given
+from disco_edit.datasets.records import Question
 from disco_edit.disentqa.scoring import Reply
 from disco_edit.disentqa.variants import variant_of
-from disco_edit.errors import InputError
-from disco_edit.memory import DEFAULT_THRESHOLD
-from disco_edit.memory.facts import Fact
-from disco_edit.memory.store import Store
-from disco_edit.settings import choice, given
+from disco_edit.recall import DEFAULT_THRESHOLD
+from disco_edit.store.store import Store
 
 if TYPE_CHECKING:
-    from disco_edit.decoding.pairs import Candidate
+    from disco_edit.decoding.pairs import TokenScore
 
 _CONTEXT_TOKENS = 32
 
@@ -89,15 +89,21 @@ def ask(
     store = Store(memory) if memory else None
     model = model or (store.state().model if store else None) or options.DEFAULT_MODEL
 
-    from disco_edit.decoding import Engine, Sampling
+    from disco_edit.decoding.engine import Engine
     from disco_edit.decoding.requests import GenerationParams
-    from disco_edit.disentqa.answering import refuse_stream_flags, trained_replies
+    from disco_edit.decoding.sampling import Sampling
+    from disco_edit.disentqa.task import refuse_stream_flags, trained_replies
     from disco_edit.editor import Editor
-    from disco_edit.evaluation.answering import CLOSED_BOOK, decode, get_decoder, warn_of_contexts
-    from disco_edit.memory.memory import Memory
+    from disco_edit.evaluation.questions.decoders import (
+        CLOSED_BOOK,
+        decode,
+        get_decoder,
+        warn_of_contexts,
+    )
     from disco_edit.methods.base import Query
     from disco_edit.methods.context import Prompter, read_templates
     from disco_edit.methods.registry import configure
+    from disco_edit.recall.memory import Memory
 
     if context is None:
         sampling = Sampling(seed=seed, **flags) if flags else None
@@ -168,7 +174,7 @@ def _print_reply(reply: Reply) -> None:
         print("conflict: the context and the model's own knowledge disagree")
 
 
-def _print_steps(steps: Sequence[Sequence["Candidate"]], streams: tuple[str, str]) -> None:
+def _print_steps(steps: Sequence[Sequence["TokenScore"]], streams: tuple[str, str]) -> None:
     rows = [
         [
             f"{number} >" if candidate.chosen else "",

@@ -8,10 +8,10 @@ from typer import Option
 
 from disco_edit.cli import options
 from disco_edit.cli.console import escaped, load, note, note_mode
-from disco_edit.errors import InputError
-from disco_edit.memory import DEFAULT_THRESHOLD
-from disco_edit.memory.store import Store
-from disco_edit.settings import given
+from disco_edit.core.errors import InputError
+from disco_edit.core.settings import given
+from disco_edit.recall import DEFAULT_THRESHOLD
+from disco_edit.store.store import Store
 
 
 def chat(

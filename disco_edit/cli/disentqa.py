@@ -12,17 +12,16 @@ from rich.markup import escape
 from typer import Argument, Option
 
 from disco_edit.cli import options
-from disco_edit.cli.console import note, print_table, track
-from disco_edit.cli.tables import Summary
-from disco_edit.datasets.entities import NER_MODEL, ner_tagger
+from disco_edit.cli.console import Summary, note, print_table, track
+from disco_edit.core.errors import InputError
+from disco_edit.core.settings import column_map, select
+from disco_edit.datasets.swap import NER_MODEL, ner_tagger
 from disco_edit.disentqa import augment, folders, scoring
 from disco_edit.disentqa.examples import TYPES, read_examples, read_originals
-from disco_edit.disentqa.hparams import read_params
+from disco_edit.disentqa.folders import read_params
 from disco_edit.disentqa.variants import VARIANTS
-from disco_edit.errors import InputError
 from disco_edit.evaluation import results
 from disco_edit.evaluation.jobs import QuestionJob
-from disco_edit.settings import column_map, select
 
 app = typer.Typer(
     help="Train and score a model that gives the context's answer and its own.",

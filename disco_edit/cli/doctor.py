@@ -10,8 +10,8 @@ from typer import Exit, Option
 
 from disco_edit.cli import options
 from disco_edit.cli.console import note, print_table
-from disco_edit.errors import InputError
-from disco_edit.settings import choice
+from disco_edit.core.errors import InputError
+from disco_edit.core.settings import choice
 
 _PACKAGES = (
     *("disco-edit", "torch", "transformers", "accelerate", "sentence-transformers"),
@@ -38,13 +38,10 @@ def doctor(
 
     import torch
 
-    from disco_edit.decoding.footprint import gigabytes
-    from disco_edit.decoding.loading import load_model, loading_note
-    from disco_edit.decoding.precision import precision_of
-    from disco_edit.decoding.template import has_chat_template
+    from disco_edit.decoding.loading import gigabytes, load_model, loading_note, precision_of
+    from disco_edit.decoding.text import has_chat_template
     from disco_edit.devices import accelerators, free_bytes, pick_device
-    from disco_edit.doctor.checks import Checks
-    from disco_edit.doctor.random_model import SIZES, save_random_model
+    from disco_edit.doctor import SIZES, Checks, save_random_model
 
     size, place = choice(size or "tiny", list(SIZES), "--size"), pick_device(device or 0)
     name = model or f"a random {size} model"

@@ -10,19 +10,23 @@ from typer import Argument, Exit, Option
 import disco_edit
 from disco_edit.cli import options
 from disco_edit.cli.console import load, print_table, show, track
-from disco_edit.datasets.labelled import LabelledQuestion, read_labelled_questions
-from disco_edit.errors import InputError
-from disco_edit.evaluation.statistics import wilson_interval
-from disco_edit.memory import DEFAULT_THRESHOLD
-from disco_edit.memory.facts import Fact
-from disco_edit.memory.messages import Conversation
-from disco_edit.memory.store import Store
-from disco_edit.memory.testing import Checked, with_stored_prompts
-from disco_edit.memory.text import shortened
-from disco_edit.settings import column_map
+from disco_edit.core.errors import InputError
+from disco_edit.core.facts import Fact
+from disco_edit.core.messages import Conversation
+from disco_edit.core.settings import column_map
+from disco_edit.core.text import shortened
+from disco_edit.datasets.labelled import (
+    Checked,
+    LabelledQuestion,
+    read_labelled_questions,
+    with_stored_prompts,
+)
+from disco_edit.evaluation.metrics import wilson_interval
+from disco_edit.recall import DEFAULT_THRESHOLD
+from disco_edit.store.store import Store
 
 if TYPE_CHECKING:
-    from disco_edit.memory.recall import Candidate
+    from disco_edit.recall.candidates import Candidate
 
 _EXAMPLES_FROM_SCRATCH, _EXAMPLES_TO_GO_ON = 200_000, 10_000
 _SHOWN = 24  # tokens of a fact
@@ -115,11 +119,11 @@ def train(
     labelled = _read(questions, facts, encoding, column) if questions else []
 
     from disco_edit.devices import pick_device
-    from disco_edit.memory.training import run
-    from disco_edit.memory.training.groups import Group
+    from disco_edit.recall.training import trainer
+    from disco_edit.recall.training.groups import Group
 
     place = pick_device(device or 0)
-    run.train(
+    trainer.train(
         out,
         Group(facts, labelled) if labelled else None,
         examples or (_EXAMPLES_FROM_SCRATCH if from_scratch else _EXAMPLES_TO_GO_ON),

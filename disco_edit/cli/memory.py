@@ -14,14 +14,13 @@ from typer import Argument, Option
 import disco_edit
 from disco_edit.cli import gate, options
 from disco_edit.cli.console import collect, escaped, show
-from disco_edit.errors import InputError
-from disco_edit.memory.facts import new_fact
-from disco_edit.memory.files import exported, read_facts
-from disco_edit.memory.history import Contents, Write, contents, undo_write, writes
-from disco_edit.memory.importing import Plan, plan_import
-from disco_edit.memory.store import Change, Store
-from disco_edit.paths import replacing
-from disco_edit.settings import column_map
+from disco_edit.core.errors import InputError
+from disco_edit.core.facts import new_fact
+from disco_edit.core.files import replacing
+from disco_edit.core.settings import column_map
+from disco_edit.ingest.files import exported, read_facts
+from disco_edit.store.history import Contents, Write, contents, undo_write, writes
+from disco_edit.store.store import Change, ImportPlan, Store, plan_import
 
 app = typer.Typer(help="Keep facts in a file, for `ask`, `chat` and `serve`.", no_args_is_help=True)
 
@@ -205,7 +204,7 @@ def reembed(
     store = Store(memory)
 
     from disco_edit.devices import pick_device
-    from disco_edit.memory.memory import reembed
+    from disco_edit.recall.memory import reembed
 
     count = reembed(store, sentence_model, pick_device(device or 0), _embedding)
     show(f"{count} fact(s) embedded by {sentence_model}")
@@ -221,7 +220,7 @@ def _print_replaced(changes: Iterable[Change]) -> None:
             show(f"replaced fact {old.id}: {old}  (now: {change.fact})")
 
 
-def _print_counts(plan: Plan, would_be: str = "") -> None:
+def _print_counts(plan: ImportPlan, would_be: str = "") -> None:
     for fact, later in plan.skipped:
         show(f"skipped: {fact}  (later in the file: {later})")
     replaced = sum(len(change.replaced) for change in plan.changes)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from disco_edit.errors import InputError
+from disco_edit.core.errors import InputError
 from disco_edit.evaluation.results import folder_name
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M"

@@ -7,9 +7,8 @@ from typing import Annotated
 from typer import Option
 
 from disco_edit.cli import options
-from disco_edit.cli.console import note, track
-from disco_edit.cli.tables import print_answer_scores
-from disco_edit.datasets import read_questions
+from disco_edit.cli.console import note, print_answer_scores, track
+from disco_edit.datasets.questions import read_questions
 from disco_edit.evaluation import results
 from disco_edit.evaluation.jobs import QuestionJob
 
@@ -62,7 +61,7 @@ def qa(
     job = QuestionJob(**options.parsed(locals()))
     job.chosen(questions := job.read(read_questions))
 
-    from disco_edit.evaluation.qa_task import QuestionTask
+    from disco_edit.evaluation.questions.task import QuestionTask
     from disco_edit.evaluation.runner import Runner
 
     folders = options.decoder_folders(decoder, save_dir)

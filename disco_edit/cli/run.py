@@ -1,16 +1,22 @@
-"""`disco-edit run`."""
+"""`disco-edit run`, with `demo` and `export`."""
 
+from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from disco_edit.cli import options
-from disco_edit.cli.console import note, track
-from disco_edit.cli.tables import print_scores
-from disco_edit.datasets import read_edits, read_pool
+from disco_edit.cli.console import collect, load, note, print_scores, track
+from disco_edit.core.errors import InputError
+from disco_edit.core.settings import build, choice
+from disco_edit.datasets.edits import read_edits, read_pool
 from disco_edit.evaluation import results
+from disco_edit.evaluation.edits.cases import Case, Key
 from disco_edit.evaluation.jobs import EditJob
-from disco_edit.settings import build
+from disco_edit.evaluation.results import DELTA, writing
+from disco_edit.evaluation.summary import summarise_cases
+
+_SHOWN = 5
 
 
 def run(
@@ -83,7 +89,7 @@ def run(
     job = build(EditJob, {}, "run", options.parsed(locals()))
     edits, pool = job.chosen(job.read(read_edits)), read_pool(train_file)
 
-    from disco_edit.evaluation.edit_task import EditTask
+    from disco_edit.evaluation.edits.task import EditTask
     from disco_edit.evaluation.runner import Runner
 
     task = EditTask(job, edits, pool)
@@ -91,3 +97,64 @@ def run(
     if summaries := Runner(note, track).run({title: task}):
         print_scores(summaries[title], title)
         note(f"Saved {results.RESULTS} and {results.SUMMARY} in {save_dir}")
+
+
+def demo(
+    model: options.Model = options.DEFAULT_MODEL,
+    ds_size: options.DsSize = None,
+    recipe: options.Recipe = "auto",
+    dtype: options.Dtype = "auto",
+    device: options.Device = None,
+) -> None:
+    """Edit a small model with DISCO on the sample data, and score its own answers."""
+    recipe = choice(recipe, options.RECIPES, "--recipe")
+
+    from disco_edit.editor import Editor
+    from disco_edit.evaluation.edits.probes import evaluate
+    from disco_edit.evaluation.edits.protocols import Generate
+
+    edits = read_edits("demo")[:ds_size]
+    editor = Editor(*load(model, device, dtype, False), recipe=recipe, chat=False)
+    cases = collect(evaluate(editor, edits, Generate(editor)), len(edits), "Editing")
+    for edit, case in zip(edits[:_SHOWN], cases, strict=False):
+        print(f"Edit: {edit.prompt} {edit.target}")
+        _show(edit.prompt, case, ("reliability", "rewrite"))
+        _show(edit.portability["one_hop"][0].prompt, case, ("portability", "one_hop"))
+        print()
+    print_scores(summarise_cases(cases), f"DISCO on {model}")
+
+
+def _show(question: str, case: Case, key: Key) -> None:
+    before, after = case.pre[key][0], case.post[key][0]
+    verdict = "" if after.acc else f"  (should be: {after.reference})"
+    print(f"  {question}\n    before: {before.text}\n    after:  {after.text}{verdict}")
+
+
+def export(
+    delta: Annotated[Path, Argument(help=f"A {DELTA}, or the run's folder that holds it.")],
+    save_dir: Annotated[Path, Option(help="A new or empty folder for the model.")],
+    model: Annotated[str | None, Option(help="The unedited model, if it has moved.")] = None,
+    dtype: options.Dtype = "float32",
+    trust_remote_code: options.TrustRemoteCode = False,
+) -> None:
+    """Save a model with a weight edit in it, as an ordinary transformers folder."""
+    path = delta / DELTA if delta.is_dir() else delta
+    if not path.is_file():
+        raise InputError(f"{path}: no such file. `run --sequential` with a weight method saves it.")
+    if save_dir.exists() and (not save_dir.is_dir() or any(save_dir.iterdir())):
+        raise InputError(f"{save_dir} is not an empty folder. Choose another --save_dir.")
+
+    from disco_edit.decoding.delta import Delta
+    from disco_edit.decoding.loading import QUANTISED, load_model
+
+    if dtype in QUANTISED:
+        raise InputError(f"A delta cannot be added to {dtype} weights. Use --dtype bfloat16.")
+    change = Delta.load(path)
+    name = model or change.model_name
+    loaded, tokenizer = load_model(
+        name, "cpu", dtype, trust_remote_code=trust_remote_code, tuned=False
+    )
+    with writing(save_dir), change.applied(loaded):
+        loaded.save_pretrained(save_dir)
+        tokenizer.save_pretrained(save_dir)
+    note(f"Saved the edited {name} in {save_dir}")

@@ -10,14 +10,14 @@ from typer import Option
 
 from disco_edit.cli import options
 from disco_edit.cli.console import load, note, note_mode
-from disco_edit.errors import InputError
-from disco_edit.memory import DEFAULT_THRESHOLD
-from disco_edit.memory.store import Store
+from disco_edit.core.errors import InputError
+from disco_edit.core.settings import given
+from disco_edit.recall import DEFAULT_THRESHOLD
 from disco_edit.server.access import UPSTREAM_KEY, Keys, key_in
-from disco_edit.settings import given
+from disco_edit.store.store import Store
 
 if TYPE_CHECKING:
-    from disco_edit.server.backend import Backend
+    from disco_edit.server.app import Endpoints
 
 _ANSWER_TOKENS = 512
 
@@ -67,10 +67,10 @@ def serve(
     saved_model = Store(memory).state().model if memory.exists() else None
     with _listen(host, port) as listening:
         from disco_edit import Editor, Memory
-        from disco_edit.decoding.template import uses_chat
+        from disco_edit.decoding.text import uses_chat
         from disco_edit.server.app import create_app, run
-        from disco_edit.server.backend import Observer
         from disco_edit.server.local import LocalModel
+        from disco_edit.server.observer import Observer
         from disco_edit.server.proxy import Proxy
 
         name = model or saved_model or options.DEFAULT_CHAT_MODEL
@@ -78,7 +78,7 @@ def serve(
         stored = Memory(memory, gate=gate, threshold=threshold, device=device or 0)
         stored.recall("Is the gate ready?")  # so that the first client does not wait for it
         observer = Observer(stored, hit_log)
-        backend: Backend
+        backend: Endpoints
         if loaded:
             note_mode(loaded[1], chat)
             is_chat = uses_chat(loaded[1], chat)

@@ -11,15 +11,15 @@ import yaml
 from typer import Argument, Option
 
 from disco_edit.cli import options
-from disco_edit.cli.console import note, track
-from disco_edit.cli.tables import print_runs
-from disco_edit.datasets import read_edits, read_json, read_pool, read_questions
-from disco_edit.errors import InputError
-from disco_edit.evaluation.jobs import EditJob, Job, QuestionJob
+from disco_edit.cli.console import note, print_runs, track
+from disco_edit.core.errors import InputError
+from disco_edit.core.files import read_json
+from disco_edit.core.settings import parse_yaml
+from disco_edit.datasets.edits import read_edits, read_pool
+from disco_edit.datasets.questions import read_questions
+from disco_edit.evaluation.jobs import EditJob, Job, QuestionJob, is_finished, read_sweep
 from disco_edit.evaluation.results import SUMMARY
-from disco_edit.evaluation.sweeps import is_finished, read_sweep
 from disco_edit.methods.hparams import locate
-from disco_edit.settings import parse_yaml
 
 
 def sweep(
@@ -44,8 +44,8 @@ def sweep(
     )
 
     from disco_edit.caching import digest
-    from disco_edit.evaluation.edit_task import EditTask
-    from disco_edit.evaluation.qa_task import QuestionTask
+    from disco_edit.evaluation.edits.task import EditTask
+    from disco_edit.evaluation.questions.task import QuestionTask
     from disco_edit.evaluation.runner import Runner
 
     pool, files = cache(read_pool), dict[object, list[Any]]()

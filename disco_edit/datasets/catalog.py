@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 
-from disco_edit.errors import InputError, one_line, suggest
-from disco_edit.paths import BUNDLED, cache_dir
+from disco_edit.core.errors import InputError, one_line, suggest
+from disco_edit.core.files import BUNDLED, cache_dir
 
 HOST = "https://raw.githubusercontent.com"
 

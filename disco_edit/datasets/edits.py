@@ -9,15 +9,21 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, Field
 
+from disco_edit.core.errors import InputError, field_error
+from disco_edit.core.files import BUNDLED
 from disco_edit.datasets.catalog import EDITS, locate
-from disco_edit.datasets.cells import list_items
-from disco_edit.datasets.fields import Aliases, OptionalText, Text, Validator, aliases
 from disco_edit.datasets.records import Edit, Probe
-from disco_edit.datasets.schema import Schema
-from disco_edit.datasets.sources import Records, named_records, read_records
-from disco_edit.datasets.validation import field_error
-from disco_edit.errors import InputError
-from disco_edit.paths import BUNDLED
+from disco_edit.formats.sources import (
+    Aliases,
+    OptionalText,
+    Records,
+    Text,
+    Validator,
+    aliases,
+    named_records,
+    read_records,
+)
+from disco_edit.formats.tables import Schema, list_items
 
 Groups = dict[str, tuple[Probe, ...]]
 
@@ -114,7 +120,7 @@ def _as_probes(group: object) -> object:
 _Named = dict[Text, Annotated[list[_Probe], BeforeValidator(_as_probes)]]
 
 
-class _Flat(BaseModel):
+class _FlatEdit(BaseModel):
     """Flat CounterFact and a user's columns; with named groups, KnowEdit and EasyEdit."""
 
     prompt: Text
@@ -267,22 +273,22 @@ class _MQuAKE(BaseModel):
 
 
 SCHEMA = Schema(
-    [key for key in _Flat.model_fields if key not in ("rephrase", "locality", "portability")],
+    [key for key in _FlatEdit.model_fields if key not in ("rephrase", "locality", "portability")],
     _SYNONYMS,
     others=("src", "alt", "requested_rewrite"),
 )
 _TARGET_FIELD: dict[type, tuple[str | int, ...]] = {
-    _Flat: ("target_new",),
+    _FlatEdit: ("target_new",),
     _Zsre: ("alt",),
     _CounterFact: ("requested_rewrite", "target_new", "str"),
     _MQuAKE: ("requested_rewrite", 0, "target_new", "str"),
 }
 
 
-def _layout(fields: Mapping[str, Any]) -> type[_Flat | _Zsre | _CounterFact | _MQuAKE]:
+def _layout(fields: Mapping[str, Any]) -> type[_FlatEdit | _Zsre | _CounterFact | _MQuAKE]:
     if "requested_rewrite" in fields:
         return _MQuAKE if isinstance(fields["requested_rewrite"], list) else _CounterFact
-    return _Zsre if "prompt" not in fields and fields.keys() & {"src", "alt"} else _Flat
+    return _Zsre if "prompt" not in fields and fields.keys() & {"src", "alt"} else _FlatEdit
 
 
 def _group(name: str, prompt: str | None, answers: tuple[str, ...]) -> Groups:

@@ -11,13 +11,12 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, PlainValidator
 
+from disco_edit.core.errors import InputError, field_error
+from disco_edit.core.files import read_text
 from disco_edit.datasets.catalog import QUESTIONS, locate
-from disco_edit.datasets.fields import Aliases, OptionalText, Text, Validator, aliases
 from disco_edit.datasets.records import Question
-from disco_edit.datasets.schema import Schema
-from disco_edit.datasets.sources import read_records
-from disco_edit.datasets.validation import field_error
-from disco_edit.errors import InputError
+from disco_edit.formats.sources import Aliases, OptionalText, Text, Validator, aliases, read_records
+from disco_edit.formats.tables import Schema
 
 VERDICTS = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
 
@@ -62,7 +61,7 @@ def read_questions(
                     fields[name] = split_cell(fields[name], name, where)
             has_passage = any(fields.get(name) for name in ("context", "ctxs", "facts"))
             own = validate if has_passage else without_passage
-            questions.append(own(_Flat, fields, where).read(len(questions), where))
+            questions.append(own(_FlatQuestion, fields, where).read(len(questions), where))
     questions += map(_join_pair, pairs.values())
     if not questions:
         raise InputError(f"{path}: holds no questions. Add at least one.")
@@ -126,7 +125,7 @@ class _Passage(BaseModel):
     text: OptionalText
 
 
-class _Flat(_Asked):
+class _FlatQuestion(_Asked):
     """A user's columns; with `ctxs`, NQ-open; with `facts`, StrategyQA."""
 
     context: OptionalText = None
@@ -216,3 +215,19 @@ def split_cell(cell: str, column: str, where: str) -> Any:
             return ast.literal_eval(cell)
     problem = 'starts like a list, but is not one. Write it as ["one answer", "another"].'
     raise field_error(where, (column,), problem)
+
+
+def read_corpus(source: str) -> list[str]:
+    """The distinct lines of a `.txt` file, or the distinct passages of a question file.
+
+    `wikipedia`, the name in EasyEdit's files, means the Wikipedia passages of `squad-train`.
+    Those of `nq` would not do, since zsRE's locality probes are questions about them.
+    """
+    if re.search(r"\.txt(\.gz)?$", source, re.IGNORECASE):
+        passages = read_text(Path(source)).splitlines()
+    else:
+        questions = read_questions("squad-train" if source.lower() == "wikipedia" else source)
+        passages = [question.context for question in questions]
+    if not (distinct := list(dict.fromkeys(filter(None, map(str.strip, passages))))):
+        raise InputError(f"{source}: holds no passages. Name a corpus with text in it.")
+    return distinct

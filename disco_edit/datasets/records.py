@@ -1,8 +1,10 @@
 """The records that every reader produces."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
+
+from disco_edit.core.facts import Fact, new_fact
 
 Kind = Literal["reliability", "generality", "locality", "portability"]
 
@@ -113,3 +115,19 @@ class Question:
     """The informed and the plain prompt, where the file has them written out."""
     source: str = field(default="the question", compare=False)
     """How a message names the record, such as `questions.csv: record 12`."""
+
+
+def facts_of(edits: Iterable[Edit]) -> list[Fact]:
+    """An edit's paraphrases are probes that test it, so they never become wordings."""
+    return [
+        new_fact(
+            fact.prompt,
+            fact.target or None,
+            fact.subject,
+            edit.source,
+            aliases=fact.aliases,
+            wordings=fact.wordings,
+        )
+        for edit in edits
+        for fact in edit.facts
+    ]

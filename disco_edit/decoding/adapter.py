@@ -4,22 +4,72 @@ import math
 import sys
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
-from transformers import LogitsProcessor
+from transformers import (
+    EncoderRepetitionPenaltyLogitsProcessor,
+    ExponentialDecayLengthPenalty,
+    LogitsProcessor,
+    LogitsProcessorList,
+    RepetitionPenaltyLogitsProcessor,
+    SequenceBiasLogitsProcessor,
+    UnbatchedClassifierFreeGuidanceLogitsProcessor,
+)
 
+from disco_edit.core.errors import InputError, suggest
 from disco_edit.decoding.batch import Batch
 from disco_edit.decoding.engine import Engine
 from disco_edit.decoding.pairs import Pair
-from disco_edit.decoding.penalties import Penalties
-from disco_edit.decoding.registry import get_rule
+from disco_edit.decoding.rules import get_rule
 from disco_edit.decoding.text import Tokens
-from disco_edit.errors import InputError, suggest
+
+_SCALING = RepetitionPenaltyLogitsProcessor, EncoderRepetitionPenaltyLogitsProcessor
+_REFUSED = {
+    UnbatchedClassifierFreeGuidanceLogitsProcessor: "guidance_scale",
+    ExponentialDecayLengthPenalty: "exponential_decay_length_penalty",
+}
 
 TextOrMessages = str | Sequence[Mapping[str, Any]]
 
 _ORIGINAL_TOKENS = 24  # the limit on the original answer, whose tokens are V_out
+
+
+@dataclass(frozen=True)
+class Penalties:
+    processors: list[Any]
+
+    @classmethod
+    def before(cls, processor: Any, caller: Any) -> "Penalties":
+        """Those that precede `processor`, if its caller is the list that `generate` built."""
+        listed = isinstance(caller, LogitsProcessorList) and processor in caller
+        earlier = caller[: caller.index(processor)] if listed else []
+        for one in earlier:
+            if option := _REFUSED.get(type(one)):
+                raise InputError(
+                    f"ContrastiveLogitsProcessor cannot be combined with {option}. Pass "
+                    f"{option}=None to `generate`."
+                )
+        return cls([p for p in earlier if type(p) in (*_SCALING, SequenceBiasLogitsProcessor)])
+
+    def undo(self, input_ids: Tensor, scores: Tensor) -> Tensor:
+        for processor in reversed(self.processors):
+            if isinstance(processor, _SCALING):
+                inverse = copy(processor)
+                inverse.penalty = 1 / processor.penalty
+                scores = inverse(input_ids, scores)
+            else:
+                bias = processor(input_ids, torch.zeros_like(scores))
+                scores = scores - bias.nan_to_num(neginf=0)  # a banned token stays banned
+        return scores
+
+    def redo(self, input_ids: Tensor, scores: Tensor) -> Tensor:
+        for processor in self.processors:
+            scores = processor(input_ids, scores)
+        return scores
 
 
 class ContrastiveLogitsProcessor(LogitsProcessor):  # type: ignore[misc]

@@ -1,30 +1,71 @@
-"""Two-stream stepping: the requests that decode together, and their rows in both streams."""
+"""The requests that decode together, their rows in both streams, and how many of them fit."""
 
+import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 import torch
+from accelerate.utils.memory import clear_device_cache
 from torch import Tensor
 
+from disco_edit.core.errors import InputError
 from disco_edit.decoding.distributions import Distributions, log_probabilities, token_mask
-from disco_edit.decoding.model_runner import indices
+from disco_edit.decoding.model_runner import ModelRunner, indices
 from disco_edit.decoding.requests import Request
 from disco_edit.decoding.rules import Masks
-from disco_edit.decoding.streams import Stream
+from disco_edit.decoding.streams import DecodeStream
+from disco_edit.devices import Capacity, free_bytes, is_out_of_memory
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_ROWS_ON_CPU, _ROWS_ON_ACCELERATOR = 64, 256  # more would add memory, and little speed
+_TOKENS_PER_ROW = 256  # a batch of longer prompts has fewer rows
+_CACHES = 6  # so that two streams and the prefix cache take at most half of the free memory
 
 _INFORMED, _PLAIN = 0, 1
 _GROUP_ON_CPU = 8  # requests whose distributions fit into the processor's cache together
 
 
+class Sizing:
+    def __init__(self, runner: ModelRunner, batch_size: int | None) -> None:
+        if batch_size is not None and batch_size < 1:
+            raise InputError(f"batch_size must be 1 or more, not {batch_size}.")
+        rows = batch_size or (_ROWS_ON_CPU if runner.device.type == "cpu" else _ROWS_ON_ACCELERATOR)
+        affordable = free_bytes(runner.device) // (_CACHES * runner.kv_bytes_per_token)
+        self.capacity = Capacity(rows, min(rows * _TOKENS_PER_ROW, affordable))
+
+    def shrinking(self, job: Callable[[], T]) -> T:
+        """Run `job`. Whenever memory runs out, halve the capacity for good and run it again."""
+        while True:
+            try:
+                return job()
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+                if self.capacity.rows == 1:
+                    raise InputError(
+                        "The device has too little memory for one question. Use the dtype "
+                        "bfloat16 or nf4, model_parallel, a shorter prompt or a smaller model."
+                    ) from error
+            self.capacity = Capacity(self.capacity.rows // 2, self.capacity.tokens // 2)
+            logger.warning("Memory ran out; the batch size is now %d.", self.capacity.rows)
+            clear_device_cache(garbage_collection=True)
+
+
 class Batch:
     """One `Stream` may serve as both. Without an informed one, the caller supplies its logits."""
 
-    def __init__(self, informed: Stream | None, plain: Stream) -> None:
+    def __init__(self, informed: DecodeStream | None, plain: DecodeStream) -> None:
         self.requests: list[Request] = []
         self.steps: list[int] = []
         """For each request, the number of tokens that have been chosen."""
         self._streams = informed, plain
-        self._rows: dict[Stream, dict[tuple[int, int], int]] = {s: {} for s in self._streams if s}
+        self._rows: dict[DecodeStream, dict[tuple[int, int], int]] = {
+            s: {} for s in self._streams if s
+        }
         """For each stream, the row of each request's place and side."""
 
     @property
@@ -90,7 +131,7 @@ class Batch:
                 forced = indices([self._forced_token(*row) for row in rows], device)
                 stream.advance(torch.where(forced < 0, chosen, forced))
 
-    def _layout(self, stream: Stream) -> dict[tuple[int, int], int]:
+    def _layout(self, stream: DecodeStream) -> dict[tuple[int, int], int]:
         rows = (
             (place, side)
             for place, (request, step) in enumerate(zip(self.requests, self.steps, strict=True))

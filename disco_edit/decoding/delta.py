@@ -13,8 +13,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from disco_edit.errors import InputError, one_line
-from disco_edit.paths import replacing
+from disco_edit.core.errors import InputError, one_line
+from disco_edit.core.files import replacing
 
 _FORMAT, _FORMAT_VERSION = "disco-edit-delta", 1
 _PLAIN = torch.float16, torch.bfloat16, torch.float32, torch.float64

@@ -1,16 +1,25 @@
-"""The input of a rule: both streams' log-distributions, and the token masks."""
+"""Both streams' log-distributions, and what a rule makes of them: likelihoods and explanations."""
 
+import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
+from disco_edit.core.errors import InputError
 from disco_edit.decoding.model_runner import indices
-from disco_edit.decoding.rules import Masks
-from disco_edit.errors import InputError
+from disco_edit.decoding.pairs import Output, TokenScore
+from disco_edit.decoding.rules import Masks, Rule, disco_marks
+from disco_edit.decoding.text import Codec
 
 NOT_FINITE = "The model's output is not finite. Use the dtype float32 or bfloat16."
+
+EPSILON = 0.01
+"""The share of the edited stream in the mixture, where a rule clips scores to zero."""
+
+_TOP = 3  # tokens shown for the score, and as many for the informed stream
 
 
 class Distributions(NamedTuple):
@@ -50,3 +59,62 @@ def token_mask(sets: Sequence[Collection[int]], like: Tensor) -> Tensor:
     mask = torch.zeros(len(sets) * size, dtype=torch.bool, device=like.device)
     places = [row * size + token for row, tokens in enumerate(sets) for token in tokens]
     return mask.index_fill_(0, indices(places, like.device), True).view(-1, size)
+
+
+def log_distribution(rule: Rule, both: Distributions) -> Tensor:
+    """log p at each position of a teacher-forced text, finite and blind to later tokens.
+
+    V_out holds the original stream's best tokens up to and including each position. Where the
+    rule's normalised scores q have zeros, p = (1 − ε)·q + ε·p_edited; elsewhere p = q.
+    """
+    if rule.reads_outdated:
+        best = one_hot(both.plain.argmax(-1), both.plain.shape[-1])
+        both = both._replace(masks=both.masks._replace(outdated=best.cumsum(0) > 0))
+    log_q = rule.logits(rule(*both)).log_softmax(-1)
+    clipped = ~(log_q.amin(-1, keepdim=True) > -math.inf)
+    if not clipped.any():
+        return log_q
+    log_q = torch.where(log_q.isnan(), both.informed, log_q)  # every score was zero
+    mixed = torch.logaddexp(log_q + math.log(1 - EPSILON), both.informed + math.log(EPSILON))
+    return torch.where(clipped, mixed, log_q)
+
+
+def candidates(
+    rule: Rule, step: Distributions, chosen: int, contrasted: bool, codec: Codec
+) -> list[TokenScore]:
+    """The chosen token first. `step` has one row."""
+    scores, marks = rule.probabilities(rule(*step)), rule.marks(*step)
+    leaders = torch.cat([scores, step.informed]).topk(_TOP).indices.flatten().tolist()
+    return [
+        TokenScore(
+            token=codec.spell(token),
+            informed=float(step.informed[0, token].exp()),
+            plain=float(step.plain[0, token].exp()) if contrasted else None,
+            score=float(scores[0, token]),
+            marks=tuple(name for name, marked in marks.items() if marked[0, token]),
+            chosen=token == chosen,
+        )
+        for token in dict.fromkeys([chosen, *leaders])
+    ]
+
+
+def trace(
+    rule: Rule, answer: Output, per_token: Tensor, contrasted: Sequence[bool], codec: Codec
+) -> list[TokenScore]:
+    """The answer's own tokens, from what `Distributions.at` gave for each."""
+    informed, plain, outdated, target = per_token[: len(answer.ids)].T
+    # DISCO's marks are the only ones that follow from a single token's values.
+    masks = Masks(outdated.bool(), target.bool())
+    marks = rule.marks(informed, plain, masks) if rule.marker is disco_marks else {}
+    rows = zip(answer.ids, informed.exp().tolist(), plain.exp().tolist(), answer.probs, strict=True)
+    return [
+        TokenScore(
+            token=codec.spell(token),
+            informed=p_informed,
+            plain=p_plain if contrasted[step] else None,
+            score=score,
+            marks=tuple(name for name in marks if marks[name][step]),
+            chosen=True,
+        )
+        for step, (token, p_informed, p_plain, score) in enumerate(rows)
+    ]

@@ -10,24 +10,25 @@ from weakref import WeakSet
 
 from torch import Tensor
 
+from disco_edit.core.errors import InputError
 from disco_edit.decoding import rules
-from disco_edit.decoding.batch import Batch
-from disco_edit.decoding.distributions import Distributions, log_probabilities, token_mask
-from disco_edit.decoding.explain import trace
-from disco_edit.decoding.likelihood import log_distribution
+from disco_edit.decoding.batch import Batch, Sizing
+from disco_edit.decoding.distributions import (
+    Distributions,
+    log_distribution,
+    log_probabilities,
+    token_mask,
+    trace,
+)
 from disco_edit.decoding.model_runner import ModelRunner
-from disco_edit.decoding.pairs import Answer, Outcome, Pair
+from disco_edit.decoding.pairs import Outcome, Output, Pair
 from disco_edit.decoding.prefix_cache import PrefixCache
-from disco_edit.decoding.registry import RULES, Rule
-from disco_edit.decoding.requests import GenerationParams, Request
-from disco_edit.decoding.rules import Masks
+from disco_edit.decoding.requests import ContextWindow, GenerationParams, Request
+from disco_edit.decoding.rules import RULES, Masks, Rule
 from disco_edit.decoding.sampling import Sampling
 from disco_edit.decoding.scheduler import Scheduler
-from disco_edit.decoding.sizing import Sizing
 from disco_edit.decoding.streams import open_stream, teacher_forced
 from disco_edit.decoding.text import Codec, Tokens
-from disco_edit.decoding.window import ContextWindow
-from disco_edit.errors import InputError
 
 logger = logging.getLogger(__name__)
 
@@ -235,12 +236,12 @@ class Engine:
             float(log_p[range(len(gold)), list(gold)].mean())
             for log_p in (log_distribution(rule, both), both.plain)
         )
-        answer = Answer(self.codec.line(gold), list(gold), [])
+        answer = Output(self.codec.line(gold), list(gold), [])
         return Outcome(answer, log_likelihoods=(edited, unedited))
 
-    def _best(self, scores: Tensor, probs: Tensor, gold: Tokens) -> Answer:
+    def _best(self, scores: Tensor, probs: Tensor, gold: Tokens) -> Output:
         ids, positions = scores.max(-1).indices.tolist(), range(len(gold))
-        return Answer(
+        return Output(
             text=self.codec.line(ids),
             ids=ids,
             probs=probs[positions, ids].tolist(),

@@ -1,13 +1,17 @@
-"""Loading a model by name, on the device and in the precision that the user asked for."""
+"""Loading a model by name, on the device and in the precision asked for, if it fits the memory."""
 
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
+from dataclasses import dataclass
+from importlib.util import find_spec
 from pickle import UnpicklingError
 from typing import Any
 
+import psutil
 import torch
+from accelerate import init_empty_weights
 from accelerate.utils.memory import clear_device_cache
 from safetensors import SafetensorError
 from transformers import (
@@ -19,12 +23,129 @@ from transformers import (
 )
 
 from disco_edit import kernels
-from disco_edit.decoding.footprint import Footprint
-from disco_edit.decoding.precision import FLOATS, nears_overflow, pick_dtype, pick_precision
-from disco_edit.devices import is_out_of_memory, pick_device
-from disco_edit.errors import InputError, one_line
+from disco_edit.core.errors import InputError, one_line, suggest
+from disco_edit.devices import accelerators, free_bytes, is_out_of_memory, pick_device
+
+FLOATS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+QUANTISED = {"int8": 1.0, "nf4": 0.5625}
+"""The formats of bitsandbytes, with the bytes that a weight and its share of the scales take."""
+
+_FLOAT16_CORES = 7, 0  # the compute capability of a V100; older GPUs gain nothing from float16
+_HEADROOM = 4  # other texts may reach this many times the greatest state of the trial text
+_TRIAL = (
+    "In 1889, the Eiffel Tower (330 m) opened in Paris.\n\nQ: Who built it?\nA: Gustave Eiffel."
+)
 
 logger = logging.getLogger(__name__)
+
+
+def pick_dtype(wanted: str, device: torch.device) -> torch.dtype:
+    """`auto` is the half precision that the device computes in, or else float32."""
+    if wanted != "auto":
+        if wanted not in FLOATS:
+            raise InputError(f"Unknown dtype {wanted!r}. {suggest(wanted, [*FLOATS, 'auto'])}")
+        return FLOATS[wanted]
+    if device.type == "mps" or kernels.computes_in_bfloat16(device):
+        return torch.bfloat16
+    if device.type == "cuda" and torch.cuda.get_device_capability(device) >= _FLOAT16_CORES:
+        return torch.float16
+    return torch.float32
+
+
+def pick_precision(wanted: str, device: torch.device) -> str:
+    """The name of a float type or of a quantised format."""
+    known = [*FLOATS, *QUANTISED, "auto"]
+    if wanted not in known:
+        raise InputError(f"Unknown dtype {wanted!r}. {suggest(wanted, known)}")
+    if wanted not in QUANTISED:
+        return str(pick_dtype(wanted, device)).removeprefix("torch.")
+    if not find_spec("bitsandbytes"):
+        raise InputError(
+            f"The dtype {wanted} needs an extra. In the checkout, run: pip install '.[quantize]'"
+        )
+    return wanted
+
+
+def precision_of(model: Any) -> str:
+    if getattr(model, "is_loaded_in_8bit", False):
+        return "int8"
+    if getattr(model, "is_loaded_in_4bit", False):
+        return "nf4"
+    return str(model.dtype).removeprefix("torch.")
+
+
+@torch.no_grad()
+def nears_overflow(model: Any, tokenizer: Any) -> bool:
+    """Whether a model's states, on a trial text, come close to the greatest float16.
+
+    A model that was trained in bfloat16 may have states far above it, as T5 and Gemma do.
+    """
+    ids = torch.tensor([tokenizer.encode(_TRIAL)], device=model.device)
+    decoder = {"decoder_input_ids": ids} if model.config.is_encoder_decoder else {}
+    output = model(input_ids=ids, output_hidden_states=True, **decoder)
+    states = [one for key in output if key.endswith("hidden_states") for one in output[key]]
+    limit = torch.finfo(torch.float16).max / _HEADROOM
+    return not all(one.abs().max() < limit for one in [*states, output.logits])
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """A model's parameters, counted. Embeddings are never quantised."""
+
+    parameters: int
+    embeddings: int
+
+    @classmethod
+    def of(cls, auto_class: Any, config: Any, **options: Any) -> "Footprint":
+        with init_empty_weights():
+            model = auto_class.from_config(config, **options)
+        model.tie_weights()
+        ends = model.get_input_embeddings(), model.get_output_embeddings()
+        weights = {id(end.weight): end.weight.numel() for end in ends if hasattr(end, "weight")}
+        return cls(sum(weight.numel() for weight in model.parameters()), sum(weights.values()))
+
+    def bytes(self, precision: str) -> float:
+        if precision in FLOATS:
+            return self.parameters * FLOATS[precision].itemsize
+        return (self.parameters - self.embeddings) * QUANTISED[precision] + 2 * self.embeddings
+
+    def fits(self, precision: str, device: torch.device, parallel: bool) -> bool:
+        return self.bytes(precision) <= _room(device, parallel)
+
+    def check(self, name: str, precision: str, device: torch.device, parallel: bool) -> None:
+        if not self.fits(precision, device, parallel):
+            place, room = "this machine" if parallel else device, _room(device, parallel)
+            advice = self.advice(precision, device, parallel)
+            raise InputError(
+                f"{name} needs {gigabytes(self.bytes(precision))} for its weights in {precision}, "
+                f"but {place} has room for {gigabytes(room)}. {advice}"
+            )
+
+    def advice(self, precision: str, device: torch.device, parallel: bool) -> str:
+        limit = min(_room(device, parallel), self.bytes(precision))
+        ways = [
+            f"--dtype {smaller} ({gigabytes(self.bytes(smaller))})"
+            for smaller in ("bfloat16", *QUANTISED)
+            if self.bytes(smaller) < limit
+        ]
+        if not parallel and device.type != "cpu" and self.fits(precision, device, True):
+            ways.append("--model_parallel")
+        return f"Use {', or '.join([*ways, 'a smaller model'])}."
+
+
+def gigabytes(count: float) -> str:
+    return f"{count / 1e9:.1f} GB"
+
+
+def _room(device: torch.device, parallel: bool) -> int:
+    """`model_parallel` keeps in the CPU's memory what the GPUs cannot hold.
+
+    All of the CPU's memory counts, since the system can page other programs out.
+    """
+    on_cpu = int(psutil.virtual_memory().total + psutil.swap_memory().free)
+    if parallel:
+        return on_cpu + sum(free_bytes(one) for one in accelerators() if one.type == "cuda")
+    return free_bytes(device) if device.type == "cuda" else on_cpu
 
 
 def loading_note(name: str, device: int | str, dtype: str) -> str:

@@ -12,8 +12,8 @@ from torch import Tensor
 from torch.func import functional_call
 from transformers import DynamicCache, PreTrainedModel
 
+from disco_edit.core.errors import InputError
 from disco_edit.decoding.delta import Delta
-from disco_edit.errors import InputError
 
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params")
 _WINDOW_NAMES = ("max_position_embeddings", "n_positions", "max_seq_len")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from disco_edit.decoding.model_runner import Change
-from disco_edit.decoding.registry import RULES, Rule
+from disco_edit.decoding.rules import RULES, Rule
 from disco_edit.decoding.text import Chat, Prompt
 
 FinishReason = Literal["stop", "length"]
@@ -28,7 +28,7 @@ class Pair:
     """Whether the plain stream follows the original answer instead of the chosen tokens."""
     draw: int = 0
     """Pairs that differ only in this number are sampled independently."""
-    next_step: "Callable[[Pair, Answer], Pair | None] | None" = None
+    next_step: "Callable[[Pair, Output], Pair | None] | None" = None
     """Gets this pair and its generated answer. Returns the next pair, or None to accept it."""
     settled: Callable[[str], bool] | None = None
     """Whether `next_step` accepts every answer that starts with a text, so that it can stream."""
@@ -60,7 +60,7 @@ class Pair:
 
 
 @dataclass(frozen=True)
-class Answer:
+class Output:
     """The chosen tokens with their probabilities, and those of the gold answer if one is given."""
 
     text: str
@@ -73,7 +73,7 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Candidate:
+class TokenScore:
     """One token's probabilities and score at one step."""
 
     token: str
@@ -87,14 +87,14 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Outcome:
-    answer: Answer
-    original: Answer | None = None
+    answer: Output
+    original: Output | None = None
     """The plain stream's own answer, where it was needed or asked for."""
     divergence: float | None = None
     """DISCO's Eq. 4, averaged over the steps at which both streams ran."""
-    steps: list[list[Candidate]] = field(default_factory=list)
+    steps: list[list[TokenScore]] = field(default_factory=list)
     """The leading candidates of each step, where an explanation was asked for."""
-    trace: list[Candidate] = field(default_factory=list)
+    trace: list[TokenScore] = field(default_factory=list)
     """The probabilities and the score of each token of the answer."""
     facts: tuple[Any, ...] | None = None
     """The `facts` of the pair that gave the answer."""

@@ -1,7 +1,8 @@
-"""A request to generate one answer: its parameters, and its state while it is decoded."""
+"""A request to generate one answer: its parameters, its room in the window, and its state."""
 
 import sys
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from statistics import fmean
@@ -9,13 +10,55 @@ from typing import Any
 
 import torch
 
-from disco_edit.decoding.explain import trace
-from disco_edit.decoding.pairs import Answer, Candidate, FinishReason, Outcome, Pair
+from disco_edit.core.errors import InputError
+from disco_edit.core.settings import given
+from disco_edit.decoding.distributions import trace
+from disco_edit.decoding.pairs import FinishReason, Outcome, Output, Pair, TokenScore
 from disco_edit.decoding.sampling import Sampling
-from disco_edit.decoding.text import Chat, Tokens
-from disco_edit.decoding.window import ContextWindow
-from disco_edit.errors import InputError
-from disco_edit.settings import given
+from disco_edit.decoding.text import Chat, Codec, Tokens
+
+_CHARACTERS_PER_TOKEN = 8  # a generous guess, so that a huge text is never tokenised whole
+
+
+@dataclass(frozen=True)
+class ContextWindow:
+    codec: Codec
+    size: int
+    holds_answer: bool
+    """False for an encoder-decoder model, whose answer has a window of its own."""
+
+    def informed_tokens(self, pair: Pair, demonstrations: int | None = None) -> Tokens:
+        return self.codec.prompt(pair.informed, "".join(pair.demonstrations[:demonstrations]))
+
+    def most_that_fit(self, count: int, prompt: Callable[[int], Tokens], answer_length: int) -> int:
+        """The greatest n up to `count` for which `prompt(n)` fits, or -1 if there is none.
+
+        The n may count demonstrations, facts or the characters of a context.
+        """
+        room = self.size - answer_length * self.holds_answer
+        tried = min(count, max(1, _CHARACTERS_PER_TOKEN * room))
+        while len(prompt(tried)) <= room:
+            if tried == count:
+                return count
+            tried = min(count, 2 * tried)
+        return bisect_left(range(tried), True, key=lambda n: len(prompt(n)) > room) - 1
+
+    def fit(self, pair: Pair, answer_length: int) -> Pair:
+        """Drop the last demonstrations until the pair fits, and refuse it if it cannot."""
+        plain, count = self.codec.prompt(pair.plain), len(pair.demonstrations)
+        if not (plain and self.informed_tokens(pair)):
+            raise InputError(f"{pair.source}: the prompt is empty.")
+
+        def longer(demonstrations: int) -> Tokens:
+            return max(self.informed_tokens(pair, demonstrations), plain, key=len)
+
+        if (kept := self.most_that_fit(count, longer, answer_length)) < 0:
+            raise InputError(
+                f"{pair.source}: the prompt has {len(longer(0))} tokens without demonstrations, "
+                f"and the answer needs {answer_length}, but the model's window is {self.size}. "
+                "Shorten the text, or use a model with a longer window."
+            )
+        return pair if kept == count else replace(pair, demonstrations=pair.demonstrations[:kept])
 
 
 @dataclass(frozen=True)
@@ -73,7 +116,7 @@ class Request:
 
     def __init__(self, pair: Pair, params: GenerationParams, window: ContextWindow) -> None:
         self.params, self._window, self._codec = params, window, window.codec
-        self.original: Answer | None = None
+        self.original: Output | None = None
         self.finished = False
         self.outcome: Outcome | None = None
         self.error: Exception | None = None
@@ -93,7 +136,7 @@ class Request:
         self.generator = sampling.generator((pair.informed, pair.draw)) if sampling else None
         self.finish_reason: FinishReason | None = None
         self.ids: list[int] = []
-        self.candidates: list[list[Candidate]] = []
+        self.candidates: list[list[TokenScore]] = []
         self._statistics: list[list[float]] = []
         self._reasoning = self._may_reason and self._codec.is_reasoning(self.informed)
         self._skipped = 0
@@ -166,12 +209,12 @@ class Request:
         ids = list(whole[: limits.max_new_tokens] if limits else whole)
         cut = len(ids) < len(whole)
         text = self._stripped(self._codec.decode(ids) if cut else text)
-        answer = Answer(text, ids, [1.0] * len(ids), finish_reason="length" if cut else "stop")
+        answer = Output(text, ids, [1.0] * len(ids), finish_reason="length" if cut else "stop")
         return Outcome(answer, self.original, facts=self.pair.facts)
 
     def result(self) -> Outcome:
         if not self.ids:  # the reasoning took every token
-            cut = Answer("", [], [], finish_reason="length")
+            cut = Output("", [], [], finish_reason="length")
             return Outcome(cut, self.original, facts=self.pair.facts)
         text = self._decode(self.ids[:-1] if self._is_end(self.ids[-1]) else self.ids)
         text = _before(self.params.stop, text)
@@ -181,7 +224,7 @@ class Request:
             count -= 1
         probs = [row[0] for row in self._statistics[:count]]
         text = self._stripped(text)
-        answer = Answer(text, self.ids[:count], probs, [], tuple(self.ids[count:]), reason)
+        answer = Output(text, self.ids[:count], probs, [], tuple(self.ids[count:]), reason)
         contrasted = [self.is_contrasted(step) for step in range(len(self.ids))]
         divergences = [row[1] for row in self._statistics[: sum(contrasted)]]
         per_token = torch.tensor(self._statistics)[:, 2:]

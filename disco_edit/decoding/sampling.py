@@ -17,8 +17,8 @@ from transformers import (
     TypicalLogitsWarper,
 )
 
-from disco_edit.errors import InputError, suggest
-from disco_edit.settings import given
+from disco_edit.core.errors import InputError, suggest
+from disco_edit.core.settings import given
 
 
 @dataclass(frozen=True)

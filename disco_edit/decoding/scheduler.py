@@ -10,20 +10,17 @@ from itertools import count
 import torch
 from torch import Tensor
 
+from disco_edit.core.errors import InputError
 from disco_edit.decoding import rules
-from disco_edit.decoding.batch import Batch
-from disco_edit.decoding.distributions import NOT_FINITE, Distributions
-from disco_edit.decoding.explain import candidates
+from disco_edit.decoding.batch import Batch, Sizing
+from disco_edit.decoding.distributions import NOT_FINITE, Distributions, candidates
 from disco_edit.decoding.model_runner import Change
 from disco_edit.decoding.pairs import Outcome, Pair
 from disco_edit.decoding.prefix_cache import PrefixCache
-from disco_edit.decoding.registry import RULES
-from disco_edit.decoding.requests import GenerationParams, Request
-from disco_edit.decoding.sizing import Sizing
+from disco_edit.decoding.requests import ContextWindow, GenerationParams, Request
+from disco_edit.decoding.rules import RULES
 from disco_edit.decoding.streams import open_stream
-from disco_edit.decoding.window import ContextWindow
 from disco_edit.devices import is_out_of_memory
-from disco_edit.errors import InputError
 
 _REFILL_AT = 0.75  # requests join when the batch is this full or less, so that a prefill is large
 _SYNC_ON_CPU, _SYNC_ON_ACCELERATOR = 1, 4  # decode steps between device syncs

@@ -12,14 +12,13 @@ from torch import Tensor
 from torch.nn.functional import pad
 from transformers.modeling_outputs import BaseModelOutput
 
-from disco_edit.decoding.forward import last_logits, padded
-from disco_edit.decoding.prefix_cache import CallbackCache, PrefixCache
+from disco_edit.decoding.prefix_cache import CallbackCache, PrefixCache, last_logits, padded
 from disco_edit.decoding.text import Tokens
 
 _GROWTH = 48  # the positions that a slot gains when it is full
 
 
-class Stream(ABC):
+class DecodeStream(ABC):
     supports_joining = False
     """Whether rows can join while others are under way."""
 
@@ -41,7 +40,7 @@ class Stream(ABC):
         """Go on with these rows only."""
 
 
-def open_stream(prefix_cache: PrefixCache, alone: bool = False) -> Stream:
+def open_stream(prefix_cache: PrefixCache, alone: bool = False) -> DecodeStream:
     """An empty stream of the fastest kind that the model supports, or one whose rows run alone."""
     runner = prefix_cache.runner
     if runner.encoder_decoder:
@@ -75,7 +74,7 @@ def teacher_forced(
     ]
 
 
-class _Slotted(Stream):
+class _Slotted(DecodeStream):
     """Prompts are prefilled in the prefix cache. Each row then has its own slot of a KV cache."""
 
     supports_joining = True
@@ -155,7 +154,7 @@ def _zeros(like: Tensor, *shape: int) -> Tensor:
     return torch.from_numpy(np.zeros(shape, f"i{like.element_size()}")).view(like.dtype)
 
 
-class _Padded(Stream):
+class _Padded(DecodeStream):
     """Rows left-padded into one cache."""
 
     def join(self, prompts: Sequence[Tokens]) -> None:
@@ -185,7 +184,7 @@ class _Padded(Stream):
         self.logits = list(logits[:, -1])
 
 
-class _RowByRow(Stream):
+class _RowByRow(DecodeStream):
     """Each row has its own pass and cache, for a model whose output padding would change."""
 
     def join(self, prompts: Sequence[Tokens]) -> None:

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field, replace
 from random import Random
 from typing import Any
 
-from disco_edit.datasets import Question, Swap, Unswapped, swap_answers
-from disco_edit.datasets.entities import Tagger
-from disco_edit.datasets.swap import first_mention
+from disco_edit.datasets.records import Question
+from disco_edit.datasets.swap import Swap, Tagger, Unswapped, first_mention, swap_answers
 from disco_edit.disentqa.examples import COUNTERFACTUAL, EMPTY, FACTUAL, RANDOM, TYPES, Example
 from disco_edit.disentqa.text import UNANSWERABLE
 from disco_edit.evaluation.metrics import normalise

@@ -5,11 +5,11 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from disco_edit.core.errors import InputError
 from disco_edit.datasets.swap import first_mention
 from disco_edit.decoding.text import Codec
 from disco_edit.disentqa.examples import COUNTERFACTUAL, FACTUAL, Example
 from disco_edit.disentqa.text import write_input, write_output
-from disco_edit.errors import InputError
 
 logger = logging.getLogger(__name__)
 

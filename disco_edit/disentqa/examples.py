@@ -10,15 +10,13 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, PlainValidator
 
-from disco_edit.datasets import Question, read_questions
+from disco_edit.core.errors import InputError, field_error, suggest
 from disco_edit.datasets.catalog import QUESTIONS, locate
-from disco_edit.datasets.fields import Aliases, OptionalText, Text, Validator
-from disco_edit.datasets.questions import SCHEMA, split_cell
-from disco_edit.datasets.schema import Schema, column_name
-from disco_edit.datasets.sources import read_records
-from disco_edit.datasets.validation import field_error
+from disco_edit.datasets.questions import SCHEMA, read_questions, split_cell
+from disco_edit.datasets.records import Question
 from disco_edit.disentqa.text import CONTEXTUAL, PARAMETRIC, UNANSWERABLE, write_input, write_output
-from disco_edit.errors import InputError, suggest
+from disco_edit.formats.sources import Aliases, OptionalText, Text, Validator, read_records
+from disco_edit.formats.tables import Schema, column_name
 
 FACTUAL, COUNTERFACTUAL = "factual", "counterfactual"
 EMPTY, RANDOM = "closed_book", "random_context"

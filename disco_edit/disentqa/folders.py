@@ -1,23 +1,57 @@
-"""The folders of prepared examples and of a model in training, with checks on overwriting."""
+"""The settings of a training run, and the folders of prepared examples and of a model."""
 
 import json
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from disco_edit.datasets import read_json
+import pydantic
+from pydantic import AfterValidator, ConfigDict, Field, JsonValue
+
+from disco_edit.core.errors import InputError
+from disco_edit.core.files import read_json, replacing
+from disco_edit.core.settings import build, read_yaml
 from disco_edit.disentqa.examples import Example, write_examples
-from disco_edit.disentqa.hparams import TrainingParams
-from disco_edit.disentqa.variants import CONFIG_KEY, FORMAT_VERSION
-from disco_edit.errors import InputError
+from disco_edit.disentqa.variants import CONFIG_KEY, FORMAT_VERSION, variant_name
 from disco_edit.evaluation import results
-from disco_edit.paths import replacing
+from disco_edit.methods.hparams import locate
+
+Count = Annotated[int, Field(ge=1)]
 
 _SPLITS = {name: f"{name}.csv" for name in ("train", "dev", "test")}
+
+
+@pydantic.dataclasses.dataclass(
+    config=ConfigDict(protected_namespaces=(), allow_inf_nan=False), kw_only=True
+)
+class TrainingParams:
+    alg_name: Literal["DisentQA"] = "DisentQA"
+    model_name: str
+    variant: Annotated[str, AfterValidator(variant_name)] = "m-f+cf+a"
+
+    epochs: Annotated[float, Field(gt=0)] = 1.0
+    max_steps: Count | None = None
+    batch_size: Count = 8
+    gradient_accumulation_steps: Count = 1
+    learning_rate: Annotated[float, Field(gt=0)] = 1e-4
+    warmup_steps: Annotated[int, Field(ge=0)] = 0
+    dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
+    freeze_embeddings: bool = False
+    max_input_tokens: Count = 256
+    dtype: Literal["float32", "bfloat16", "float16", "auto"] = "float32"
+    save_steps: Count = 500
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    trainer: dict[str, JsonValue] = field(default_factory=dict)
+
+
+def read_params(path: Path, **flags: Any) -> TrainingParams:
+    """A YAML file's settings, with the flags that were given on top."""
+    path = locate(path)
+    return build(TrainingParams, read_yaml(path), path, flags)
 
 
 def claim_splits(folder: Path, source: str, overwrite: bool) -> None:

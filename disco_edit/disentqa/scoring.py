@@ -7,12 +7,11 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from disco_edit.core.errors import InputError
 from disco_edit.disentqa.examples import COUNTERFACTUAL, EMPTY, FACTUAL, RANDOM, Example
 from disco_edit.disentqa.text import CONTEXTUAL, PARAMETRIC, UNANSWERABLE
-from disco_edit.errors import InputError
-from disco_edit.evaluation.metrics import normalise
+from disco_edit.evaluation.metrics import Scored, Scores, average, compare, normalise
 from disco_edit.evaluation.results import FORMAT_VERSION, FormatVersion, read_lines
-from disco_edit.evaluation.statistics import Scored, Scores, average, compare
 
 ANSWERS = "answers.jsonl"
 SUBSETS = "overlap", "no_overlap"

@@ -10,15 +10,13 @@ from typing import Any
 import torch
 from transformers import DataCollatorForSeq2Seq, Seq2SeqTrainer, Seq2SeqTrainingArguments
 
-from disco_edit.decoding import load_model
-from disco_edit.decoding.precision import pick_dtype
+from disco_edit.core.errors import InputError, one_line, suggest
+from disco_edit.decoding.loading import load_model, pick_dtype
 from disco_edit.devices import pick_device
 from disco_edit.disentqa.encoding import encode
 from disco_edit.disentqa.examples import Example
-from disco_edit.disentqa.folders import ModelFolder
-from disco_edit.disentqa.hparams import TrainingParams
+from disco_edit.disentqa.folders import ModelFolder, TrainingParams
 from disco_edit.disentqa.variants import CONFIG_KEY, VARIANTS
-from disco_edit.errors import InputError, one_line, suggest
 from disco_edit.kernels import computes_in_bfloat16
 
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from disco_edit.core.errors import InputError
 from disco_edit.disentqa.examples import COUNTERFACTUAL, EMPTY, FACTUAL, RANDOM, Example
 from disco_edit.disentqa.text import CONTEXTUAL, PARAMETRIC
-from disco_edit.errors import InputError
 
 CONFIG_KEY = "disentqa"
 FORMAT_VERSION = 1

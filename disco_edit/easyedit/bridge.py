@@ -3,26 +3,134 @@
 import gc
 import inspect
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, redirect_stdout
 from copy import deepcopy
+from dataclasses import field, fields, is_dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import torch
+import yaml
+from pydantic.dataclasses import dataclass
+from torch import Tensor
 from transformers import set_seed
 
-from disco_edit.datasets import Edit
-from disco_edit.easyedit.devices import any_device
-from disco_edit.easyedit.host import find_host
-from disco_edit.easyedit.hparams import BridgeHyperParams, host_hparams
-from disco_edit.easyedit.runner import EditedRunner
-from disco_edit.errors import InputError, one_line
+from disco_edit.core.errors import InputError, one_line, suggest
+from disco_edit.datasets.records import Edit
+from disco_edit.decoding.model_runner import ModelRunner
+from disco_edit.easyedit.host import any_device, find_host
 from disco_edit.methods.base import Setup
+from disco_edit.methods.hparams import CONFIG, HyperParams
 from disco_edit.methods.weights.base import WeightMethod, edit_seed
 from disco_edit.methods.weights.rewrites import subject_span
 
+_REFUSED = {
+    "IKE": "edits no model. Use --editing_method IKE",
+    "DISCO": "edits no model. Use --editing_method DISCO",
+    "FT-Api": "edits no local model",
+    "DeepEdit-Api": "edits no local model",
+}
+_SHARED_KEYS = "alg_name", "model_name", "device", "model_parallel"
+
 # These hold their own model, or earlier edits, where nothing can reset them.
 _SEQUENTIAL_ONLY = {"MELO", "MEND", "SERAC", "SimIE", "ULTRAEDIT"}
+
+
+@dataclass(config=CONFIG, kw_only=True)
+class BridgeHyperParams(HyperParams):
+    easyedit: dict[str, Any] = field(default_factory=dict)
+    """The keys of EasyEdit's own file."""
+
+    @classmethod
+    def split(
+        cls, name: str, path: Path | None, values: Mapping[str, Any], flags: Mapping[str, Any]
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """A file's values and the flags as ours, with EasyEdit's keys gathered under one."""
+        method = _known(name)
+        if path is None:
+            raise InputError(f"{name} needs EasyEdit's own YAML file. Give it as --hparams_dir.")
+        ours = {key.name for key in fields(HyperParams)}
+        declared = {key.name for key in fields(_host_class(method))}  # such as DPO's own alpha
+        theirs = {k: v for k, v in values.items() if k not in ours or k in declared}
+        theirs |= {k: v for k, v in flags.items() if k not in ours and v is not None}
+        theirs["alg_name"] = theirs.get("alg_name", method).removeprefix("easyedit:")
+        host_hparams(method, theirs, path)
+        own = {k: v for k, v in values.items() if k not in theirs or k in _SHARED_KEYS}
+        own["easyedit"] = theirs
+        return own, {k: v for k, v in flags.items() if k in ours} | {
+            "alg_name": f"easyedit:{method}"
+        }
+
+    @property
+    def method(self) -> str:
+        return self.alg_name.partition(":")[2]
+
+    @property
+    def edits_at_subject(self) -> bool:
+        return str(self.easyedit.get("fact_token")).startswith("subject")
+
+
+def host_hparams(method: str, values: Mapping[str, Any], origin: object) -> Any:
+    """EasyEdit's own loader reads the values, since some of its classes convert them."""
+    kind = _host_class(method)
+    with TemporaryDirectory() as folder:
+        (path := Path(folder, "hparams.yaml")).write_text(yaml.safe_dump(dict(values)), "utf-8")
+        try:
+            with redirect_stdout(io.StringIO()):
+                return kind.from_hparams(str(path))
+        except (AssertionError, AttributeError, KeyError, TypeError, ValueError) as error:
+            problem = one_line(error).replace(str(path), "it")
+            raise InputError(f"{origin}: EasyEdit's {method} cannot load it: {problem}") from error
+
+
+def _host_class(method: str) -> Any:
+    kind = inspect.signature(find_host().methods[method]).parameters["hparams"].annotation
+    if not is_dataclass(kind):
+        raise InputError(f"EasyEdit's {method} does not say which class reads its YAML file.")
+    return kind
+
+
+def _known(name: str) -> str:
+    """The method's name as EasyEdit spells it."""
+    written, methods = name.partition(":")[2], find_host().methods
+    for method in methods:
+        if method.lower() == written.lower():
+            if method in _REFUSED:
+                raise InputError(f"EasyEdit's {method} {_REFUSED[method]}.")
+            return method
+    known = [method for method in methods if method not in _REFUSED]
+    raise InputError(f"The installed EasyEdit has no method {written!r}. {suggest(written, known)}")
+
+
+class EditedRunner(ModelRunner):
+    """Rows run one at a time, since adapters such as WISE's decide once for their whole input."""
+
+    def __init__(self, model: Any, whole_rows: bool) -> None:
+        """With `whole_rows`, no cache is kept, so that an adapter sees the prompt at every step."""
+        super().__init__(model)
+        self.supports_left_padding = self.supports_tree_attention = False
+        self._whole_rows = whole_rows
+        self._codebooks = [module for module in model.modules() if hasattr(module, "key_id")]
+
+    def runs_alone(self, length: int) -> bool:
+        return True
+
+    def row(self, tokens: Sequence[int], prompt_length: int, cache: Any) -> tuple[Tensor, Any]:
+        self._mark(prompt_length)
+        logits, cache = super().row(tokens, prompt_length, cache)
+        return logits, None if self._whole_rows else cache
+
+    def forced(self, prompt: Sequence[int], answer: Sequence[int]) -> Tensor:
+        """The answer's last token is in the input too, as it is in EasyEdit's own evaluation."""
+        self._mark(len(prompt))
+        return super().forced(prompt, [*answer, 0])[:-1]
+
+    def _mark(self, prompt_length: int) -> None:
+        """GRACE looks up the state of the prompt's last token, and must be told which that is."""
+        for module in self._codebooks:
+            module.key_id = prompt_length - 1
 
 
 class _Request(NamedTuple):

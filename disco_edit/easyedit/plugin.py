@@ -8,17 +8,17 @@ from copy import copy
 from functools import wraps
 from typing import Any
 
-from disco_edit.datasets import Edit, edits_from_records, read_pool
-from disco_edit.decoding import get_rule, load_model
+from disco_edit.core.errors import InputError
+from disco_edit.datasets.edits import edits_from_records, read_pool
+from disco_edit.datasets.records import Edit, facts_of
+from disco_edit.decoding.loading import load_model
+from disco_edit.decoding.rules import get_rule
 from disco_edit.devices import pick_device
-from disco_edit.easyedit.devices import any_device
-from disco_edit.easyedit.host import find_host
+from disco_edit.easyedit.host import any_device, find_host
 from disco_edit.easyedit.model import EditedModel
 from disco_edit.easyedit.runtime import Runtime
-from disco_edit.errors import InputError
-from disco_edit.memory.facts import facts_of
-from disco_edit.memory.memory import Memory
 from disco_edit.methods.hparams import DISCOHyperParams
+from disco_edit.recall.memory import Memory
 
 NAME = "DISCO"
 _EDITING = ("edit", "edit_requests", "batch_edit", "edit_dataset", "generate_edit", "normal_edit")

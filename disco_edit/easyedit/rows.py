@@ -1,21 +1,129 @@
-"""Splitting each row of EasyEdit's token ids into a question and its answer."""
+"""Each row of EasyEdit's token ids as a question and its answer, with the edit that it tests."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
 
 import torch
+from jinja2 import TemplateError
 from torch import Tensor
 
+from disco_edit.core.errors import InputError
+from disco_edit.datasets.records import Edit, Kind
 from disco_edit.decoding.text import Tokens, Turn
-from disco_edit.easyedit.chat import TurnFinder
-from disco_edit.easyedit.routing import Router
-from disco_edit.errors import InputError
+from disco_edit.recall.encoder import Encoder
+
+_CLAIM = {"generality": 1, "reliability": 2}
+
+_EARLIER, _SLOT = "DISCOEDITEARLIER", "DISCOEDITQUESTION"
+_HOST_SYSTEM = "You are a helpful assistant."
 
 IGNORED = -100  # the label of a position that no loss is taken on
 
-Question = str | Turn
+RowQuestion = str | Turn
+
+
+@dataclass(frozen=True)
+class _Known:
+    """A probe as it reads after encoding and decoding, without and with its answer."""
+
+    owner: str
+    """The prompt of its edit."""
+    kind: Kind
+    question: str
+    answered: str
+
+
+class Router:
+    """An immutable set of edits, which chooses the edit to answer each question with.
+
+    An edit replaces an earlier one with the same prompt, and takes over its probes. A question
+    that several requests share goes to the one that it states or paraphrases, else the latest.
+    """
+
+    def __init__(self, edits: Sequence[Edit] = (), probes: Sequence[_Known] = ()) -> None:
+        self._by_prompt = {edit.prompt: edit for edit in edits}
+        self.edits = tuple(self._by_prompt.values())
+        self._probes = sorted(probes, key=lambda probe: _CLAIM.get(probe.kind, 0))
+        self._by_question = {probe.question.strip(): probe for probe in self._probes}
+        self._questions = {probe.answered: probe.question for probe in self._probes}
+        self._vectors: Tensor | None = None
+
+    def extended(self, edits: Sequence[Edit], respell: Callable[[str], str]) -> "Router":
+        added = (
+            _Known(
+                edit.prompt,
+                kind,
+                respell(probe.prompt),
+                respell(" ".join([probe.prompt, *probe.answers[:1]])),
+            )
+            for edit in edits
+            for kind, _, probe in edit.probes()
+        )
+        return Router([*self.edits, *edits], [*self._probes, *added])
+
+    def question_in(self, text: str) -> str | None:
+        """The probe that `text` gives an answer to, if any. One prompt may begin another."""
+        if self._questions.get(text, text) != text:
+            return self._questions[text]
+        if text.strip() in self._by_question:
+            return None
+        heads = (text[:end] for end in reversed(range(len(text))) if text[end] == " ")
+        return next((head for head in heads if head.strip() in self._by_question), None)
+
+    def route(self, question: str, encoder: Callable[[], Encoder]) -> tuple[Edit, Kind | None]:
+        """A probe's own edit and kind. Any other question gets the edit with the nearest prompt."""
+        if probe := self._by_question.get(question.strip()):
+            return self._by_prompt[probe.owner], probe.kind
+        if len(self.edits) == 1:
+            return self.edits[0], None
+        if self._vectors is None:
+            self._vectors = encoder().embed([edit.prompt for edit in self.edits])
+        cosines = self._vectors @ encoder().embed([question])[0]
+        return self.edits[int(cosines.argmax())], None
+
+
+class TurnFinder:
+    """Learns from the tokenizer's chat template what comes before and after a user's turn."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        frames = list(_frames(tokenizer)) if tokenizer.chat_template else []
+        self._openers = [_pattern(opener) for opener, _ in frames if opener.strip()]
+        self._closers = [_pattern(closer) for _, closer in frames if closer.strip()]
+
+    def find(self, text: str) -> Turn | None:
+        """The last turn. Its tail ends where the assistant's answer starts."""
+        closers = (found for pattern in self._closers for found in pattern.finditer(text))
+        if not (closer := max(closers, key=re.Match.start, default=None)):
+            return None
+        before = text[: closer.start()]
+        ends = [found.end() for pattern in self._openers for found in pattern.finditer(before)]
+        return Turn(before[max(ends) :], before[: max(ends)], closer.group()) if ends else None
+
+
+def _frames(tokenizer: Any) -> Iterator[tuple[str, str]]:
+    """Some templates fold the system message into the user's turn, so the host's is tried too."""
+    for earlier in (
+        [],
+        [("system", _EARLIER)],
+        [("system", _EARLIER + _HOST_SYSTEM)],
+        [("user", "?"), ("assistant", _EARLIER)],
+    ):
+        turns = [{"role": role, "content": text} for role, text in [*earlier, ("user", _SLOT)]]
+        with suppress(TemplateError):  # a template may refuse a system message
+            text = tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True)
+            opener, _, closer = text.rpartition(_EARLIER)[2].partition(_SLOT)
+            yield opener, closer
+
+
+def _pattern(marker: str) -> re.Pattern[str]:
+    """Decoding may put spaces beside special tokens, or take them away."""
+    first, _, last = marker.partition(marker.strip())
+    middle = r"\s*".join(map(re.escape, "".join(marker.split())))
+    return re.compile(f"(?:{re.escape(first)})?{middle}(?:{re.escape(last)})?")
 
 
 @dataclass(frozen=True)
@@ -29,8 +137,8 @@ class InputRow:
 
 
 @dataclass(frozen=True)
-class Split:
-    question: Question
+class SplitRow:
+    question: RowQuestion
     answer: Tokens
     certain: bool
     """False when nothing marks the boundary, so that `question` is only the row's start."""
@@ -71,17 +179,17 @@ class RowReader:
         """A text as it reads in a row. A tokenizer may normalise it."""
         return self._decode(self._tokenizer.encode(text, add_special_tokens=False))
 
-    def question(self, row: InputRow) -> Question:
+    def question(self, row: InputRow) -> RowQuestion:
         """All of the row as a question, for a continuation."""
         if turn := self._turns.find(text := self._decode(row.ids)):
             return replace(turn, tail=text[len(turn.head + turn.text) :])
         return self._decode(row.ids[self._opening(row.ids) :])
 
-    def split(self, row: InputRow, router: Router) -> Split:
+    def split(self, row: InputRow, router: Router) -> SplitRow:
         """A chat template marks the boundary; else the labels do, or a probe of a request."""
         if turn := self._turns.find(self._decode(row.ids)):
             end = self._covering(row.ids, len(turn.head + turn.text + turn.tail))
-            return Split(turn, row.ids[end:], certain=True)
+            return SplitRow(turn, row.ids[end:], certain=True)
         start = self._opening(row.ids)
         ids, certain = row.ids[start:], True
         text = self._decode(ids)
@@ -91,7 +199,7 @@ class RowReader:
             end = self._covering(ids, len(probe))
         else:
             end, certain = self._covering(ids, len(text) - len(text.lstrip()) + 1), False
-        return Split(self._decode(ids[:end]), ids[end:], certain)
+        return SplitRow(self._decode(ids[:end]), ids[end:], certain)
 
     def _opening(self, ids: Tokens) -> int:
         """How many special tokens, such as BOS, come before the text."""

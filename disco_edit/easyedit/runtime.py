@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from disco_edit.datasets import Edit
-from disco_edit.decoding import Engine, Pair
+from disco_edit.datasets.records import Edit
+from disco_edit.decoding.engine import Engine
+from disco_edit.decoding.pairs import Pair
 from disco_edit.decoding.text import Turn
 from disco_edit.devices import pick_device
-from disco_edit.easyedit.routing import Router
-from disco_edit.easyedit.rows import InputRow, Question, RowReader, Split
+from disco_edit.easyedit.rows import InputRow, Router, RowQuestion, RowReader, SplitRow
 from disco_edit.editor import Editor
-from disco_edit.memory.encoder import Encoder, load_encoder
-from disco_edit.memory.memory import Memory
 from disco_edit.methods.base import Query
 from disco_edit.methods.hparams import DISCOHyperParams
 from disco_edit.methods.in_context import DISCO
 from disco_edit.methods.registry import MethodConfig
+from disco_edit.recall.encoder import Encoder, load_encoder
+from disco_edit.recall.memory import Memory
 
 
 class Runtime:
@@ -37,7 +37,7 @@ class Runtime:
         self._editors: dict[bool, Editor] = {}  # by whether they generate
 
     def forced_pairs(
-        self, rows: Sequence[InputRow], splits: Sequence[Split], router: Router
+        self, rows: Sequence[InputRow], splits: Sequence[SplitRow], router: Router
     ) -> list[Pair]:
         """The `paper` protocol. If a question's end is not known, its whole row finds the edit."""
         queries = []
@@ -52,7 +52,9 @@ class Runtime:
         queries = [self._query(question, question, router, bare=True) for question in questions]
         return self._pairs(questions, queries, generating=True)
 
-    def _query(self, question: Question, whole: Question, router: Router, bare: bool) -> Query:
+    def _query(
+        self, question: RowQuestion, whole: RowQuestion, router: Router, bare: bool
+    ) -> Query:
         """The question under the edit that `whole` is routed to. A bare edit has no paraphrase."""
         if self.memory:  # it finds the facts from the question alone
             return Query([{"role": "user", "content": _text(question)}])
@@ -60,7 +62,7 @@ class Runtime:
         return Query.probe(_text(question), kind, edit.shown(generating=bare))
 
     def _pairs(
-        self, questions: Sequence[Question], queries: Sequence[Query], generating: bool
+        self, questions: Sequence[RowQuestion], queries: Sequence[Query], generating: bool
     ) -> list[Pair]:
         if generating not in self._editors:
             config = MethodConfig(DISCO, self.hparams, self.pool, generating)
@@ -74,11 +76,11 @@ class Runtime:
         return load_encoder(self.hparams.sentence_model_name, pick_device(self.hparams.device))
 
 
-def _text(question: Question) -> str:
+def _text(question: RowQuestion) -> str:
     return question.text if isinstance(question, Turn) else question
 
 
-def _as_asked(pair: Pair, question: Question) -> Pair:
+def _as_asked(pair: Pair, question: RowQuestion) -> Pair:
     if pair.facts == ():  # the base model goes on from the caller's own text
         return Pair.alone(question)
     return _in_turn(pair, question) if isinstance(question, Turn) else pair

@@ -1,15 +1,24 @@
-"""The settings of one `run` or `qa`, from its flags or from a cell of a sweep."""
+"""The settings of one `run` or `qa`, from its flags or from a cell of a sweep's grid."""
 
+import json
+import math
 import random
-from collections.abc import Callable, Sequence
-from dataclasses import field
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import field, fields
+from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from statistics import fmean, stdev
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, ConfigDict, Field
 from pydantic.dataclasses import dataclass
 
-from disco_edit.settings import column_map, given, select
+from disco_edit.core.errors import InputError, suggest
+from disco_edit.core.files import read_json
+from disco_edit.core.settings import build, column_map, given, read_yaml, select
+from disco_edit.evaluation import results
+from disco_edit.evaluation.results import Checkpoint, differing
 
 T = TypeVar("T")
 
@@ -17,6 +26,9 @@ Count = Annotated[int, Field(ge=1)]
 Index = Annotated[int, Field(ge=0)]
 
 _CONFIG = ConfigDict(extra="forbid", protected_namespaces=())
+
+_MOST_CELLS = 10_000
+_NOT_SETTINGS = "save_dir", "overwrite", "trust_remote_code", "cell", "hparams"
 
 
 def _counts(value: Any) -> Any:
@@ -112,3 +124,109 @@ class QuestionJob(Job):
     counterfacts: bool = False
     retrieve: Count | None = None
     samples: Annotated[int, Field(ge=1, le=10_000)] = 40
+
+
+@dataclass(kw_only=True)
+class Sweep:
+    command: Literal["run", "qa"] = "run"
+    save_dir: Path | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    grid: dict[str, Any]
+    """For each axis, the values of the setting of that name, or named groups of settings."""
+
+
+def read_sweep(
+    path: Path, save_dir: Path | None, overrides: Mapping[str, Any], **flags: bool
+) -> dict[str, Job]:
+    """Each cell's job, by its name, which is that of its folder."""
+    sweep = build(Sweep, read_yaml(path), path, {"save_dir": save_dir})
+    if not sweep.grid:
+        raise InputError(f"{path}: key 'grid' needs an axis, such as 'alpha: [0.5, 1]'.")
+    axes = [_points(axis, values, overrides, path) for axis, values in sweep.grid.items()]
+    if (count := math.prod(map(len, axes))) > _MOST_CELLS:
+        raise InputError(f"{path}: the grid has {count} cells, and the limit is {_MOST_CELLS}.")
+    folder = sweep.save_dir or Path("out", path.stem)
+    jobs: dict[str, Job] = {}
+    for points in product(*axes):
+        place = {axis: label for axis, (label, _) in zip(sweep.grid, points, strict=True)}
+        name = ",".join(
+            f"{results.folder_name(a)}={results.folder_name(v)}" for a, v in place.items()
+        )
+        if name.lower() in jobs:
+            raise InputError(f"{path}: key 'grid': two cells would share the folder {name}.")
+        own = {key: value for _, group in points for key, value in group.items()}
+        settings = sweep.settings | {k: v for k, v in overrides.items() if k not in place} | own
+        cell = json.loads(
+            json.dumps({"index": len(jobs), "place": place, "settings": settings}, default=str)
+        )
+        fixed = {"save_dir": folder / name, "cell": cell, **flags}
+        jobs[name.lower()] = _job(sweep.command, settings, fixed, f"{path}: cell {name}")
+    return {job.save_dir.name: job for job in jobs.values()}
+
+
+def is_finished(job: Job) -> bool:
+    """Whether the cell has results. Results of other settings or input files are refused."""
+    path = job.save_dir / results.SUMMARY
+    if job.overwrite or not path.is_file() or Checkpoint(job.save_dir).started:
+        return False
+    assert job.cell is not None
+    summary = read_json(path)
+    cell = summary.get("cell", {}) if isinstance(summary, dict) else {}
+    files = "" if cell.get("inputs") == job.cell.get("inputs") else "the files that it reads"
+    if keys := differing(cell.get("settings", {}), job.cell["settings"]) or files:
+        raise InputError(
+            f"{job.save_dir} holds a run that differs in: {keys}. "
+            "Choose another --save_dir, or add --overwrite to run every cell again."
+        )
+    return True
+
+
+def _points(
+    axis: str, values: Any, overrides: Mapping[str, Any], path: Path
+) -> list[tuple[Any, dict[str, Any]]]:
+    """Each point's label and settings. An override of the axis leaves that one point."""
+    if isinstance(values, list) and values:
+        return [(v, {axis: v}) for v in ([overrides[axis]] if axis in overrides else values)]
+    named = isinstance(values, dict) and all(isinstance(g, dict | None) for g in values.values())
+    if named and values:
+        groups = {str(label): group or {} for label, group in values.items()}
+        for key in (key for group in groups.values() for key in group):
+            if key in overrides and key != axis:
+                raise InputError(f"{path}: the axis {axis!r} sets {key!r}. Use --set {axis}=NAME.")
+        labels = [str(overrides[axis])] if axis in overrides else list(groups)
+        if labels[0] not in groups:
+            raise InputError(f"{path}: {axis!r} has no {labels[0]!r}. {suggest(labels[0], groups)}")
+        return [(label, groups[label]) for label in labels]
+    raise InputError(
+        f"{path}: key 'grid.{axis}': expected a list of values, as in [0.5, 1], "
+        "or names that each have their settings."
+    )
+
+
+def _job(command: str, settings: dict[str, Any], fixed: dict[str, Any], origin: str) -> Job:
+    settings = {str(key).replace("-", "_"): value for key, value in settings.items()}
+    if misplaced := [key for key in _NOT_SETTINGS if key in settings]:
+        raise InputError(f"{origin}: {misplaced[0]!r} cannot be set here. See `sweep --help`.")
+    if command == "qa":
+        return build(QuestionJob, settings, origin, fixed)
+    if "alg_name" in settings:
+        settings["editing_method"] = settings.pop("alg_name")
+    names = {key.name for key in fields(EditJob)}
+    own = [key for key in settings if key not in names]
+    hparams = {key.removeprefix("hparams."): settings.pop(key) for key in own}
+    return build(EditJob, settings, origin, fixed | {"hparams": hparams})
+
+
+def by_seed(places: Mapping[str, Mapping[str, Any]]) -> dict[str, list[str]]:
+    """From each run's place in its grid, the names of the runs of each setting."""
+    groups = defaultdict(list)
+    for name, place in places.items():
+        if "seed" in place:
+            rest = ",".join(f"{axis}={value}" for axis, value in place.items() if axis != "seed")
+            groups["".join(name.rpartition("/")[:2]) + (rest or "all")].append(name)
+    return {label: names for label, names in groups.items() if len(names) > 1}
+
+
+def mean_and_sd(values: Sequence[float | None]) -> str:
+    known = [value for value in values if value is not None]
+    return f"{fmean(known):.2f} ± {stdev(known):.2f}" if len(known) > 1 else "-"

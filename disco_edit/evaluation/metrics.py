@@ -1,12 +1,21 @@
-"""How one prediction compares with its reference. Every measure lies in [0, 1]."""
+"""How a prediction compares with its reference, and means with 95% bootstrap intervals."""
 
 import re
 import string
 from collections import Counter
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from disco_edit.core.errors import InputError
 
 _PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
+
+_RESAMPLES, _AT_ONCE = 2000, 100
+
+Scores = Mapping[str, float]
 
 
 def precision_recall(
@@ -53,3 +62,71 @@ def word_scores(text: str, answers: Sequence[str]) -> dict[str, float]:
     """SQuAD's word F1 and exact match, each the best over the answers."""
     words, golds = normalise(text).split(), [normalise(answer).split() for answer in answers]
     return {"f1": max(f1(words, gold) for gold in golds), "em": float(words in golds)}
+
+
+class Scored(NamedTuple):
+    key: Hashable
+    """It identifies the record, so that two runs can be paired."""
+    scores: Scores
+    subset: str | None = None
+
+
+def interval(values: Sequence[float], seed: int = 0) -> list[float]:
+    """The percentile bootstrap of the mean. Give it differences for a paired interval."""
+    sample, random = np.asarray(values), np.random.default_rng(seed)
+    shape = _AT_ONCE, len(sample)
+    means = [random.choice(sample, shape).mean(1) for _ in range(_RESAMPLES // _AT_ONCE)]
+    return [round(100 * float(bound), 2) for bound in np.percentile(means, [2.5, 97.5])]
+
+
+def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
+    """Wilson's score interval of a share. Unlike the bootstrap, it has a width at 0 and 100%."""
+    z = 1.96
+    centre = successes + z**2 / 2
+    spread = z * (successes * (trials - successes) / trials + z**2 / 4) ** 0.5
+    return 100 * (centre - spread) / (trials + z**2), 100 * (centre + spread) / (trials + z**2)
+
+
+def average(cases: Sequence[Scores], measures: Iterable[str], seed: int = 0) -> dict[str, Any]:
+    """`{n, metrics, intervals}`. A missing measure is null, and so is one case's interval."""
+    columns = {name: column(cases, name) for name in measures}
+    return {
+        "n": len(cases),
+        "metrics": {k: round(sum(v) / len(v) * 100, 2) if v else None for k, v in columns.items()},
+        "intervals": {k: interval(v, seed) if v[1:] else None for k, v in columns.items()},
+    }
+
+
+def column(rows: Iterable[Scores], measure: str) -> list[float]:
+    return [row[measure] for row in rows if measure in row]
+
+
+def differences(run: Iterable[Scored], baseline: Iterable[Scored]) -> list[Scored]:
+    """The gain over the baseline on each record and measure that both have."""
+    theirs = {one.key: one.scores for one in baseline}
+    return [
+        Scored(key, {m: scores[m] - theirs[key][m] for m in scores if m in theirs[key]}, subset)
+        for key, scores, subset in run
+        if key in theirs
+    ]
+
+
+def compare(
+    runs: Mapping[str, Sequence[Scored]],
+    summarise: Callable[[list[Scores]], dict[str, Any]],
+    subsets: Iterable[str],
+) -> dict[str, dict[str, Any]]:
+    """Summarise each run and its subsets. All but the first get their paired `difference`."""
+
+    def with_subsets(scored: Sequence[Scored]) -> dict[str, Any]:
+        parts = {name: [one.scores for one in scored if one.subset == name] for name in subsets}
+        whole = summarise([one.scores for one in scored])
+        return whole | {name: summarise(part) for name, part in parts.items()}
+
+    summaries = {name: with_subsets(scored) for name, scored in runs.items()}
+    first, *others = runs
+    for name in others:
+        if not (gains := differences(runs[name], runs[first])):
+            raise InputError(f"{name} and {first} share no question. Score each on its own.")
+        summaries[name]["difference"] = {"baseline": first} | with_subsets(gains)
+    return summaries

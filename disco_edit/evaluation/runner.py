@@ -7,17 +7,15 @@ from time import perf_counter
 from typing import Any
 
 from disco_edit.caching import fingerprint
-from disco_edit.decoding import load_model
-from disco_edit.decoding.loading import loading_note
-from disco_edit.decoding.precision import precision_of
-from disco_edit.decoding.template import mode_note
-from disco_edit.errors import InputError
+from disco_edit.core.errors import InputError
+from disco_edit.core.settings import given
+from disco_edit.decoding.loading import load_model, loading_note, precision_of
+from disco_edit.decoding.text import mode_note
 from disco_edit.evaluation import results
-from disco_edit.evaluation.checkpoint import Checkpoint, differing, locked
 from disco_edit.evaluation.jobs import Job
+from disco_edit.evaluation.results import Checkpoint, differing, locked
 from disco_edit.evaluation.shards import Shards
 from disco_edit.evaluation.task import Configs, Rows, Task
-from disco_edit.settings import given
 
 _FREE_TO_CHANGE = "engine_batch_size", "device", "model_parallel"
 

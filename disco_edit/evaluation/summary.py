@@ -1,12 +1,13 @@
-"""From cases to scores. Probes are averaged within a case, then cases with equal weight."""
+"""From cases to scores, and the columns that summarise a run in a table of many."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean, harmonic_mean
 from typing import Any
 
 from disco_edit.evaluation import metrics
-from disco_edit.evaluation.cases import Case, ProbeResult, parse
-from disco_edit.evaluation.statistics import Scores, average, column
+from disco_edit.evaluation.edits.cases import Case, ProbeResult, parse
+from disco_edit.evaluation.metrics import Scores, average, column
+from disco_edit.evaluation.questions.predictions import SPLITS
 
 KINDS = ("reliability", "generality", "locality", "portability")
 MEASURES = {"paper": ("f1", "em", "f1_paper", "acc"), "generate": ("f1", "em")}
@@ -14,6 +15,8 @@ GATE = ("fired", "found")
 """With a memory: whether any fact reached the prompt, and whether all of the case's own did."""
 
 _ScoresByGroup = dict[tuple[str, str], list[Scores]]
+
+EDIT_MEASURES = "f1", "em", "f1_paper", "acc", "success", "oe", "te"
 
 
 def summarise(cases: Any, origin: object = "the results", seed: int = 0) -> dict[str, Any]:
@@ -109,3 +112,40 @@ def by_case(scored: Sequence[_ScoresByGroup], kind: str, group: str | None = Non
 def _divergence(cases: Sequence[Scores]) -> float | None:
     values = column(cases, "divergence")
     return round(fmean(values), 4) if values else None
+
+
+def edit_columns(protocol: str, measures: Sequence[str] = ()) -> dict[str, tuple[str, str]]:
+    """By heading: the kind of probe, and the measure. Without `measures`, the usual ones."""
+    f1 = "f1_paper" if protocol == "paper" else "f1"
+    columns = {}
+    for measure in measures or (f1, "em", "oe", "te", "success"):
+        if measure in ("oe", "te"):
+            columns[measure.upper()] = "portability", measure
+        else:
+            kinds: Sequence[str] = KINDS[3:] if measure == "em" and not measures else KINDS
+            kinds = kinds[:3] if measure == "success" else kinds
+            columns |= {f"{kind} {measure}": (kind, measure) for kind in kinds}
+    return columns
+
+
+def question_columns() -> dict[str, tuple[str | None, str]]:
+    """By heading: the split, or None for all questions, and the measure."""
+    splits = {f"{split.replace('_', '-')} em": (split, "em") for split in SPLITS}
+    return {"em": (None, "em"), "f1": (None, "f1"), **splits}
+
+
+def summary_figures(
+    summary: Mapping[str, Any],
+) -> dict[str, tuple[float | None, list[float] | None]]:
+    """Each figure with its interval."""
+    if "protocol" in summary:
+        return {
+            heading: (summary["metrics"][kind][name], summary["intervals"][kind][name])
+            for heading, (kind, name) in edit_columns(summary["protocol"]).items()
+            if name in summary["metrics"][kind]
+        }
+    return {
+        heading: (part["metrics"][name], part["intervals"][name])
+        for heading, (split, name) in question_columns().items()
+        for part in [summary[split] if split else summary]
+    }

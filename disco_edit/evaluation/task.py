@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from disco_edit.decoding import Engine
+from disco_edit.decoding.engine import Engine
 from disco_edit.evaluation.jobs import Job
 
 if TYPE_CHECKING:
-    from disco_edit.evaluation.checkpoint import Checkpoint
+    from disco_edit.evaluation.results import Checkpoint
     from disco_edit.evaluation.runner import Runner
 
 Record = TypeVar("Record")

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from disco_edit.batching import batches_by_length
-from disco_edit.decoding import Engine, Pair
-from disco_edit.decoding.likelihood import log_distribution
+from disco_edit.decoding.distributions import log_distribution
+from disco_edit.decoding.engine import Engine
+from disco_edit.decoding.pairs import Pair
 from disco_edit.decoding.requests import GenerationParams
 from disco_edit.decoding.text import Tokens
+from disco_edit.devices import batches_by_length
 
 _SCORED_TOKENS = 512  # in one call; each needs several distributions over the vocabulary
 

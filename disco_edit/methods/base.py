@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
-from disco_edit.datasets import Edit
-from disco_edit.datasets.labelled import Message
-from disco_edit.datasets.records import Kind
-from disco_edit.decoding import Chat, Engine, Pair
-from disco_edit.decoding.text import Prompt
-from disco_edit.memory.chains import Chain
-from disco_edit.memory.facts import Fact
-from disco_edit.memory.recall import Candidate
+from disco_edit.core.facts import Fact
+from disco_edit.core.messages import Message
+from disco_edit.datasets.records import Edit, Kind
+from disco_edit.decoding.engine import Engine
+from disco_edit.decoding.pairs import Pair
+from disco_edit.decoding.text import Chat, Prompt
+from disco_edit.recall.candidates import Candidate
+from disco_edit.recall.chains import Chain
 
 NEWEST = "(newest) "
 

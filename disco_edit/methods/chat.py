@@ -4,10 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from disco_edit.decoding import Answer, Chat, Pair
-from disco_edit.decoding.registry import RULES
-from disco_edit.memory.facts import Fact, normalised
-from disco_edit.memory.text import mentions, sentences, words
+from disco_edit.core.facts import Fact, normalised
+from disco_edit.core.text import mentions, sentences, words
+from disco_edit.decoding.pairs import Output, Pair
+from disco_edit.decoding.rules import RULES
+from disco_edit.decoding.text import Chat
 from disco_edit.methods.base import NEWEST, Query
 from disco_edit.methods.readings import Reading
 
@@ -96,7 +97,7 @@ def chat_pair(pair: Pair, asked: Chat, readings: Sequence[Reading]) -> Pair:
         whole = text.rpartition(" ")[0]  # the last word may still grow, as 21 into 21,000
         return gives_targets(whole) and not normalised(asked.text).startswith(normalised(whole))
 
-    def check(checked: Pair, answer: Answer) -> Pair | None:
+    def check(checked: Pair, answer: Output) -> Pair | None:
         """An answer that repeats the message, or lacks what it asks for, gives way to the facts."""
         if gives_targets(answer.text) and normalised(answer.text) != normalised(asked.text):
             return None
@@ -119,7 +120,7 @@ def _yes_or_no(pair: Pair, asked: Chat, reading: Reading) -> Pair:
         opening = sentence.rstrip(".") + _THEREFORE
         turn = _turn([told], asked.text)
 
-        def joined(step: Pair, answer: Answer) -> Pair:
+        def joined(step: Pair, answer: Output) -> Pair:
             """A verdict that ran to the limit keeps its whole sentences, or else is left out."""
             cut = answer.finish_reason == "length"
             said = "".join(answer.text.rpartition(".")[:2]) if cut else answer.text
@@ -128,7 +129,7 @@ def _yes_or_no(pair: Pair, asked: Chat, reading: Reading) -> Pair:
         informed = replace(asked, text=turn, history=_CHECKING, opening=opening)
         return replace(pair, informed=informed, next_step=joined)
 
-    def restated(_: Pair, answer: Answer) -> Pair:
+    def restated(_: Pair, answer: Output) -> Pair:
         whole = answer.finish_reason == "stop" and _states(answer.text, fact)
         sentence = answer.text if whole else reading.text
         return verdict(sentence, sentence)

@@ -6,12 +6,11 @@ from pathlib import Path
 
 import pydantic
 
-from disco_edit.datasets import Question
-from disco_edit.decoding import Chat, Engine
-from disco_edit.decoding.template import uses_chat
-from disco_edit.decoding.text import Prompt, Tokens
-from disco_edit.errors import InputError
-from disco_edit.settings import build, read_yaml
+from disco_edit.core.errors import InputError
+from disco_edit.core.settings import build, read_yaml
+from disco_edit.datasets.records import Question
+from disco_edit.decoding.engine import Engine
+from disco_edit.decoding.text import Chat, Prompt, Tokens, uses_chat
 
 _SLOT = re.compile(r"\{(context|question)\}")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from disco_edit.memory.facts import Fact
+from disco_edit.core.facts import Fact
 
 
 def dialogue(facts: Sequence[Fact], question: str) -> str:

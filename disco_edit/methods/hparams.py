@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import AfterValidator, ConfigDict, Field
 from pydantic.dataclasses import dataclass
 
-from disco_edit.errors import InputError
-from disco_edit.memory import DEFAULT_ENCODER
-from disco_edit.paths import BUNDLED
-from disco_edit.settings import build, read_yaml
+from disco_edit.core.errors import InputError
+from disco_edit.core.files import BUNDLED
+from disco_edit.core.settings import build, read_yaml
+from disco_edit.recall import DEFAULT_ENCODER
 
 H = TypeVar("H", bound="HyperParams")
 

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from disco_edit.memory.facts import Fact, normalised
-from disco_edit.memory.features import JudgeInput
-from disco_edit.memory.judge import Judge, Need, Verdict
-from disco_edit.memory.messages import Conversation, History
-from disco_edit.memory.passages import Passage, passages
-from disco_edit.memory.text import mentions, sentences, tokens
+from disco_edit.core.facts import Fact, normalised
+from disco_edit.core.messages import Conversation, History
+from disco_edit.core.text import mentions, sentences, tokens
 from disco_edit.methods.base import Query
+from disco_edit.recall.features import JudgeInput, Passage, passages
+from disco_edit.recall.judge import Judge, Need, Verdict
 
 _SURE_SCORE, _SURE_SHARE = 0.9, 0.7
 _SHORT = 12  # a target of more words and marks than this may not fit into a short answer

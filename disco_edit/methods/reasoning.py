@@ -4,17 +4,18 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from disco_edit.decoding import Answer, Pair, get_rule
+from disco_edit.core.facts import Fact
+from disco_edit.core.text import mentions, words
+from disco_edit.decoding.pairs import Output, Pair
+from disco_edit.decoding.rules import get_rule
 from disco_edit.devices import pick_device
-from disco_edit.memory.facts import Fact
-from disco_edit.memory.index import is_about
-from disco_edit.memory.judge import default_judge
-from disco_edit.memory.text import mentions, words
 from disco_edit.methods.base import Query, Setup
 from disco_edit.methods.chat import chat_pair, count_questions, strongest
 from disco_edit.methods.examples import CHAINING, EXAMPLES, dialogue
 from disco_edit.methods.hparams import DISCOHyperParams
 from disco_edit.methods.readings import Reading, read
+from disco_edit.recall.index import is_about
+from disco_edit.recall.judge import default_judge
 
 _MASK = "X"
 _CAPITALISED = re.compile(r"(?<=\w )[A-Z][\w-]*(?: [A-Z0-9][\w-]*)*")
@@ -103,7 +104,7 @@ def _masked(pair: Pair, first: Fact, facts: Sequence[Fact], question: str) -> Pa
     ]
     informed = dialogue(hidden, name.sub(_MASK, question))
 
-    def unmask(masked: Pair, answer: Answer) -> Pair | None:
+    def unmask(masked: Pair, answer: Output) -> Pair | None:
         """An X in the answer may mean the subject or itself, so ask again with the real name."""
         if not re.search(rf"\b{_MASK}\b", answer.text):
             return None

@@ -7,22 +7,21 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from disco_edit.datasets import Edit, read_pool
-from disco_edit.decoding import get_rule
-from disco_edit.errors import InputError, suggest
+from disco_edit.core.errors import InputError, suggest
+from disco_edit.core.files import BUNDLED
+from disco_edit.core.settings import build, given, read_yaml, resolve
+from disco_edit.datasets.edits import read_pool
+from disco_edit.datasets.records import Edit
+from disco_edit.decoding.rules import get_rule
 from disco_edit.methods.base import Method, Progress, Setup
 from disco_edit.methods.hparams import DISCOHyperParams, HyperParams, locate
 from disco_edit.methods.in_context import DISCO, IKE
 from disco_edit.methods.reasoning import Reasoning
-from disco_edit.methods.weights.alphaedit import AlphaEdit
 from disco_edit.methods.weights.base import WeightMethod
 from disco_edit.methods.weights.custom import function_method
 from disco_edit.methods.weights.ft import FT
-from disco_edit.methods.weights.memit import MEMIT
+from disco_edit.methods.weights.memit import MEMIT, AlphaEdit
 from disco_edit.methods.weights.rome import ROME
-from disco_edit.paths import BUNDLED
-from disco_edit.plugins import resolve
-from disco_edit.settings import build, given, read_yaml
 
 logger = logging.getLogger(__name__)
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from disco_edit.memory.chains import Chain, Walk, follow
-from disco_edit.memory.memory import Memory
-from disco_edit.memory.messages import Conversation
-from disco_edit.memory.search import without_aliases
+from disco_edit.core.messages import Conversation
 from disco_edit.methods.base import Query
+from disco_edit.recall.chains import Chain, Walk, follow
+from disco_edit.recall.memory import Memory
+from disco_edit.recall.search import without_aliases
 
 AnswerHops = Callable[[Sequence[str]], Sequence[str]]
 """Gives the unedited model's short answer to each question."""

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from disco_edit.datasets.labelled import Message
-from disco_edit.decoding import Pair
-from disco_edit.memory.facts import normalised
-from disco_edit.memory.memory import Memory
-from disco_edit.memory.messages import MAX_QUESTION, Conversation
-from disco_edit.memory.text import both_ends
+from disco_edit.core.facts import normalised
+from disco_edit.core.messages import MAX_QUESTION, Conversation, Message
+from disco_edit.core.text import both_ends
+from disco_edit.decoding.pairs import Pair
 from disco_edit.methods.base import Query
 from disco_edit.methods.retrieval import with_recalled_facts
+from disco_edit.recall.memory import Memory
 
 
 def readable(messages: Sequence[Message]) -> list[Message]:

@@ -9,7 +9,7 @@ from enum import IntEnum
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from disco_edit.errors import InputError
+from disco_edit.core.errors import InputError
 
 ASKING_KEY, ADMIN_KEY = "DISCO_EDIT_API_KEY", "DISCO_EDIT_ADMIN_KEY"
 UPSTREAM_KEY = "DISCO_EDIT_UPSTREAM_KEY"

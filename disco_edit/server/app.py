@@ -5,6 +5,7 @@ import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import Protocol
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
@@ -12,11 +13,11 @@ from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
-from disco_edit.memory.memory import Memory
+from disco_edit.recall.memory import Memory
 from disco_edit.server.access import Keys
-from disco_edit.server.backend import Backend, Observer
 from disco_edit.server.facts import fact_routes
 from disco_edit.server.guard import Guard
+from disco_edit.server.observer import Observer
 from disco_edit.server.replies import ApiError, json_response
 
 _GRACE_SECONDS = 25  # for running requests, inside the 30 that Kubernetes allows
@@ -28,8 +29,19 @@ _CONSOLE = {
 _POLICY = "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'"
 
 
+class Endpoints(Protocol):
+    async def chat(self, request: Request, edit: bool = True) -> Response: ...
+
+    async def complete(self, request: Request) -> Response: ...
+
+    async def other(self, request: Request) -> Response:
+        """The list of models, one model, or embeddings."""
+
+    async def close(self) -> None: ...
+
+
 def create_app(
-    backend: Backend, memory: Memory, observer: Observer, keys: Keys, max_requests: int
+    backend: Endpoints, memory: Memory, observer: Observer, keys: Keys, max_requests: int
 ) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic_core import from_json
 
-from disco_edit.datasets.labelled import Message
-from disco_edit.datasets.validation import field_name
+from disco_edit.core.errors import field_name
+from disco_edit.core.messages import Message
 from disco_edit.server.replies import ApiError, Json
 
 Body = TypeVar("Body", bound=BaseModel)
@@ -137,7 +137,7 @@ class Generation(Strict):
         return options | self.model_dump(include={"temperature", "top_p", "top_k", "seed"})
 
 
-class Conversation(BaseModel):
+class ChatBody(BaseModel):
     messages: list[_Turn] = Field(min_length=1, max_length=MAX_MESSAGES)
 
     def turns(self) -> list[Message]:
@@ -147,7 +147,7 @@ class Conversation(BaseModel):
         ]
 
 
-class ChatCompletion(Conversation, Generation):
+class ChatCompletion(ChatBody, Generation):
     max_completion_tokens: int | None = Field(None, ge=1)
 
     def options(self) -> dict[str, Any]:

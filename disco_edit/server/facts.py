@@ -8,18 +8,17 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
-from disco_edit.datasets.workbooks import unpacked_size
-from disco_edit.errors import InputError
-from disco_edit.memory.facts import Fact, new_fact
-from disco_edit.memory.files import exported, read_facts
-from disco_edit.memory.history import undo_write, writes
-from disco_edit.memory.importing import plan_import
-from disco_edit.memory.memory import Memory
-from disco_edit.memory.recall import Candidate
-from disco_edit.memory.store import Change
-from disco_edit.server.backend import Observer
-from disco_edit.server.bodies import Conversation, Strict, json_object, parsed
+from disco_edit.core.errors import InputError
+from disco_edit.core.facts import Fact, new_fact
+from disco_edit.formats.workbooks import unpacked_size
+from disco_edit.ingest.files import exported, read_facts
+from disco_edit.recall.candidates import Candidate
+from disco_edit.recall.memory import Memory
+from disco_edit.server.bodies import ChatBody, Strict, json_object, parsed
+from disco_edit.server.observer import Observer
 from disco_edit.server.replies import ApiError, Json, json_response
+from disco_edit.store.history import undo_write, writes
+from disco_edit.store.store import Change, plan_import
 
 MAX_IMPORT = 5000  # facts
 _LINES_PER_FACT = 10  # a file with more lines or objects than this allows is not parsed
@@ -109,7 +108,7 @@ def fact_routes(memory: Memory, observer: Observer) -> APIRouter:
 
     @router.post("/explain")
     def explain(request: Request) -> Response:
-        messages = parsed(Conversation, json_object(request.state.body)).turns()
+        messages = parsed(ChatBody, json_object(request.state.body)).turns()
         candidates = list(map(_candidate, memory.explain(messages)))
         return json_response({"candidates": candidates, "threshold": memory.threshold})
 

@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from disco_edit.server.access import Keys, Level
-from disco_edit.server.metrics import Metrics
+from disco_edit.server.observer import Metrics
 from disco_edit.server.replies import ApiError, event
 
 logger = logging.getLogger(__name__)

@@ -4,31 +4,64 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import replace
 from time import perf_counter, time
+from uuid import uuid4
 
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
-from disco_edit.datasets.labelled import Message
-from disco_edit.decoding import Outcome, Pair, requests
+from disco_edit.core.messages import Conversation, Message
+from disco_edit.decoding import requests
 from disco_edit.decoding.engine import Submission
+from disco_edit.decoding.pairs import Outcome, Pair
 from disco_edit.decoding.requests import GenerationParams
 from disco_edit.editor import Editor
-from disco_edit.memory.messages import Conversation
 from disco_edit.methods.base import Query
-from disco_edit.server.backend import Observer
 from disco_edit.server.bodies import ChatCompletion, Generation, TextCompletion, generation_request
-from disco_edit.server.completions import Completion
+from disco_edit.server.observer import Observer
 from disco_edit.server.replies import (
     DONE,
     STREAM_HEADERS,
     ApiError,
     Json,
     event,
+    facts_used,
     json_response,
 )
-from disco_edit.server.worker import Job, Worker
+from disco_edit.server.worker import PendingReply, Worker
 
 _CHARACTERS_PER_TOKEN = 16  # a text of more than this cannot fit, and is not tokenised
+
+
+class Completion:
+    def __init__(self, model: str, body: Generation) -> None:
+        self.is_chat = isinstance(body, ChatCompletion)
+        self._with_usage = body.stream_options.include_usage
+        chat_kind = "chat.completion.chunk" if body.stream else "chat.completion"
+        prefix, kind = ("chatcmpl", chat_kind) if self.is_chat else ("cmpl", "text_completion")
+        self._head: Json = {"id": f"{prefix}-{uuid4().hex}", "object": kind, "model": model}
+        self._head |= {"created": int(time())}
+
+    def whole(self, outcome: Outcome, usage: Json) -> Json:
+        answer, facts = outcome.answer, outcome.facts or ()
+        message = {"role": "assistant", "content": answer.text, "refusal": None}
+        said: Json = {"message": message} if self.is_chat else {"text": answer.text}
+        return self._with_choice(said, answer.finish_reason) | {"usage": usage} | facts_used(facts)
+
+    def chunk(self, text: str | None, finish_reason: str | None = None, **more: str) -> Json:
+        delta = more | ({} if text is None else {"content": text})
+        said: Json = {"delta": delta} if self.is_chat else {"text": text or ""}
+        return self._with_choice(said, finish_reason) | (
+            {"usage": None} if self._with_usage else {}
+        )
+
+    def last_chunks(self, outcome: Outcome, usage: Json) -> list[Json]:
+        answer, facts = outcome.answer, outcome.facts or ()
+        last = self.chunk(None, answer.finish_reason) | facts_used(facts)
+        return [last, self._head | {"choices": [], "usage": usage}] if self._with_usage else [last]
+
+    def _with_choice(self, said: Json, finish_reason: str | None) -> Json:
+        choice = {"index": 0, **said, "logprobs": None, "finish_reason": finish_reason}
+        return self._head | {"choices": [choice]}
 
 
 class LocalModel:
@@ -101,7 +134,7 @@ class LocalModel:
         self, request: Request, body: Generation, prepare: Callable[[], Submission]
     ) -> Response:
         required = body.options()["max_new_tokens"]
-        job = Job(lambda: self._in_window(*prepare(), required), body.stream)
+        job = PendingReply(lambda: self._in_window(*prepare(), required), body.stream)
         request.state.cleanup.callback(job.cancel)
         self._worker.submit(job)
         await job.next()  # a refusal comes here, while it can still be the reply's status
@@ -113,7 +146,9 @@ class LocalModel:
         assert isinstance(finished, requests.Request)
         return json_response(reply.whole(*self._result(finished)))
 
-    async def _events(self, job: Job, reply: Completion, started: float) -> AsyncIterator[bytes]:
+    async def _events(
+        self, job: PendingReply, reply: Completion, started: float
+    ) -> AsyncIterator[bytes]:
         if reply.is_chat:
             yield event(reply.chunk("", role="assistant"))
         first = True

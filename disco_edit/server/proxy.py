@@ -11,14 +11,13 @@ import httpx
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
-from disco_edit.datasets.labelled import Message
-from disco_edit.memory.facts import Fact
-from disco_edit.memory.memory import Memory
-from disco_edit.memory.messages import as_text
+from disco_edit.core.facts import Fact
+from disco_edit.core.messages import Message, as_text
 from disco_edit.methods.base import Query
 from disco_edit.methods.told import before_message, before_text, recalled
-from disco_edit.server.backend import Observer
+from disco_edit.recall.memory import Memory
 from disco_edit.server.bodies import json_object
+from disco_edit.server.observer import Observer
 from disco_edit.server.replies import STREAM_HEADERS, ApiError, Json, facts_used
 
 _RETURNED_HEADERS = "content-type", "retry-after", "x-request-id", "x-ratelimit-"

@@ -6,10 +6,10 @@ from typing import Any
 
 from fastapi import Response
 
-from disco_edit.errors import InputError
-from disco_edit.memory.database import StoreError
-from disco_edit.memory.facts import Fact
-from disco_edit.memory.store import UnknownIdError
+from disco_edit.core.errors import InputError
+from disco_edit.core.facts import Fact
+from disco_edit.store.database import StoreError
+from disco_edit.store.store import UnknownIdError
 
 Json = dict[str, Any]
 

@@ -10,7 +10,7 @@ from disco_edit.decoding.engine import Engine, Submission
 from disco_edit.decoding.requests import Request
 
 
-class Job:
+class PendingReply:
     """One request, between its handler and the worker."""
 
     def __init__(self, prepare: Callable[[], Submission], streaming: bool) -> None:
@@ -48,13 +48,13 @@ class Worker:
 
     def __init__(self, engine: Engine) -> None:
         self._engine, self._scheduler = engine, engine.scheduler()
-        self._arrived: SimpleQueue[Job | None] = SimpleQueue()
-        self._jobs: dict[Request, Job] = {}
+        self._arrived: SimpleQueue[PendingReply | None] = SimpleQueue()
+        self._jobs: dict[Request, PendingReply] = {}
         self._stopping = False
         self._thread = threading.Thread(target=self._run, name="scheduler", daemon=True)
         self._thread.start()
 
-    def submit(self, job: Job) -> None:
+    def submit(self, job: PendingReply) -> None:
         self._arrived.put(job)
 
     def stop(self) -> None:
@@ -75,7 +75,7 @@ class Worker:
                     job.put(error)
                 self._jobs, self._scheduler = {}, self._engine.scheduler()
 
-    def _accept(self, job: Job | None) -> None:
+    def _accept(self, job: PendingReply | None) -> None:
         if job and not (job.cancelled or self._stopping):
             try:
                 self._jobs[self._scheduler.add(*job.prepare())] = job

@@ -7,7 +7,7 @@ import sys
 import pytest
 from filelock import FileLock
 
-from disco_edit.evaluation import checkpoint, runner, task
+from disco_edit.evaluation import results, runner, task
 
 RUN = "run", "--data_file", "edits.csv", "--hparams_dir", "h.yaml", "--protocol", "generate"
 QA = "qa", "--data_file", "questions.csv", "--model", "model", "--max_new_tokens", "3"
@@ -30,7 +30,7 @@ def stopped(cli, monkeypatch):
     """Runs a command up to its second chunk."""
 
     def run(*words):
-        add = checkpoint.Checkpoint.add
+        add = results.Checkpoint.add
 
         def dying(self, number, items):
             if number:
@@ -38,7 +38,7 @@ def stopped(cli, monkeypatch):
             add(self, number, items)
 
         with monkeypatch.context() as patch:
-            patch.setattr(checkpoint.Checkpoint, "add", dying)
+            patch.setattr(results.Checkpoint, "add", dying)
             assert cli(*words, "--save_dir", "out").status != 0
 
     return run

@@ -15,12 +15,12 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from disco_edit import Delta
 from disco_edit.datasets import read_edits, read_questions
-from disco_edit.datasets.corpus import read_corpus
-from disco_edit.decoding import Masks, get_rule
-from disco_edit.decoding.distributions import Distributions
-from disco_edit.decoding.likelihood import log_distribution
-from disco_edit.evaluation import damage, sequence
-from disco_edit.evaluation.checkpoint import Checkpoint
+from disco_edit.datasets.questions import read_corpus
+from disco_edit.decoding import get_rule
+from disco_edit.decoding.distributions import Distributions, log_distribution
+from disco_edit.decoding.rules import Masks
+from disco_edit.evaluation.edits import lifelong
+from disco_edit.evaluation.results import Checkpoint
 from disco_edit.methods.weights.base import DeltaMethod
 
 SITES = """
@@ -42,7 +42,7 @@ CURVE = "--held_out", "text.txt", "--eval_at"
 @pytest.fixture(autouse=True)
 def project(tmp_path, monkeypatch, tiny_model):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(damage, "_SAMPLE_TOKENS", 8)
+    monkeypatch.setattr(lifelong, "_SAMPLE_TOKENS", 8)
     tiny_model("model")
     Path("text.txt").write_text("\n".join(f"{e.prompt} {e.rephrase}" for e in read_edits("demo")))
     for method, settings in SETTINGS.items():
@@ -123,8 +123,8 @@ def test_a_rules_likelihood_is_finite_normalised_and_causal(seed, name, alpha):
 
 
 def test_fluency_is_the_weighted_entropy_of_ngrams():
-    assert damage.fluency("Lima Lima Lima Lima") == 0
-    assert damage.fluency("a b c d.") == pytest.approx(math.log2(4) / 3 + 2 * math.log2(3) / 3)
+    assert lifelong.fluency("Lima Lima Lima Lima") == 0
+    assert lifelong.fluency("a b c d.") == pytest.approx(math.log2(4) / 3 + 2 * math.log2(3) / 3)
 
 
 @pytest.mark.parametrize("method", [*SETTINGS, None])
@@ -158,7 +158,7 @@ def stop_at(monkeypatch, count):
                 raise KeyboardInterrupt
             yield reached
 
-    monkeypatch.setattr(sequence, "_INTERVAL", 0)
+    monkeypatch.setattr(lifelong, "_INTERVAL", 0)
     monkeypatch.setattr(DeltaMethod, "steps", stopping)
 
 
@@ -269,7 +269,7 @@ def test_bad_counts_are_refused(run, flags, message):
 
 
 def test_the_default_texts_share_no_passage_with_the_probes_or_each_other(data_dir):
-    statistics, held_out = set(read_corpus("wikipedia")), set(read_corpus(damage.HELD_OUT))
+    statistics, held_out = set(read_corpus("wikipedia")), set(read_corpus(lifelong.HELD_OUT))
     of_probes = {question.context.strip() for question in read_questions("nq")}
     assert len(statistics) > 500
     assert not statistics & (held_out | of_probes)

@@ -9,8 +9,7 @@ import pytest
 from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
 
-from disco_edit.evaluation.report.latex import latex
-from disco_edit.evaluation.report.tables import Figure, Table
+from disco_edit.evaluation.report.tables import Figure, Table, latex
 
 MARKUP = "</script><img src=x onerror=\"document.title='ran'\"> $\\frac$ {{ 1 + 1 }}"
 OLD, TARGET, GOLD = ("France", [1]), ("Rome", [2]), ("Italy", [3])

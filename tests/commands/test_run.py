@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from disco_edit.paths import BUNDLED
+from disco_edit.core.files import BUNDLED
 
 SMALL = ("--model", "distilbert/distilgpt2")
 OWN_CODE = """

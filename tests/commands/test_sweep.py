@@ -6,13 +6,12 @@ from dataclasses import replace
 
 import pytest
 
-from disco_edit.decoding import Engine
+from disco_edit.core.files import BUNDLED
+from disco_edit.decoding.engine import Engine
 from disco_edit.evaluation import results, runner
-from disco_edit.evaluation.edit_task import EditTask
-from disco_edit.evaluation.jobs import EditJob
-from disco_edit.evaluation.qa_task import QuestionTask
-from disco_edit.evaluation.sweeps import read_sweep
-from disco_edit.paths import BUNDLED
+from disco_edit.evaluation.edits.task import EditTask
+from disco_edit.evaluation.jobs import EditJob, read_sweep
+from disco_edit.evaluation.questions.task import QuestionTask
 
 SETTINGS = "settings: {model: model, data_file: demo, ds_size: 3, k: 0, max_new_tokens: 4}\n"
 

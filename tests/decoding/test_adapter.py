@@ -5,9 +5,10 @@ import torch
 from reference import next_probabilities
 from transformers import AutoTokenizer, TextIteratorStreamer, pipeline
 
-from disco_edit.decoding import ContrastiveLogitsProcessor, Engine, Pair, get_rule
-from disco_edit.decoding.registry import RULES
-from disco_edit.errors import InputError
+from disco_edit.core.errors import InputError
+from disco_edit.decoding import ContrastiveLogitsProcessor, Pair, get_rule
+from disco_edit.decoding.engine import Engine
+from disco_edit.decoding.rules import RULES
 
 LIMIT = 5
 PLAIN = ["Q: Where is the Louvre?\nA:", "Q: Who was it that wrote the play Hamlet?\nA:"]

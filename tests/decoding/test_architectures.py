@@ -10,10 +10,11 @@ from reference import decode, disco_scores, next_probabilities
 from sentencepiece import SentencePieceProcessor
 from transformers import AutoTokenizer, LlamaTokenizer
 
+from disco_edit.core.errors import InputError
 from disco_edit.datasets import read_edits
-from disco_edit.decoding import Engine, Pair, get_rule, prefix_cache, scheduler
+from disco_edit.decoding import Pair, get_rule, prefix_cache, scheduler
+from disco_edit.decoding.engine import Engine
 from disco_edit.decoding.text import Codec
-from disco_edit.errors import InputError
 
 LIMIT = 6
 EDITS = read_edits("demo")[:5]

@@ -3,10 +3,13 @@
 import pytest
 from reference import coiecd_scores, decode, next_probabilities
 
-from disco_edit.datasets import Question, read_questions
-from disco_edit.decoding import Answer, Engine, Outcome, Pair, get_rule
-from disco_edit.errors import InputError
-from disco_edit.evaluation.answering import vote
+from disco_edit.core.errors import InputError
+from disco_edit.datasets import read_questions
+from disco_edit.datasets.records import Question
+from disco_edit.decoding import Pair, get_rule
+from disco_edit.decoding.engine import Engine
+from disco_edit.decoding.pairs import Outcome, Output
+from disco_edit.evaluation.questions.decoders import vote
 from disco_edit.methods.context import Prompter, Templates
 
 LIMIT = 6
@@ -108,4 +111,4 @@ def test_a_slots_name_in_the_users_text_stays_text(distilgpt2):
 
 def test_the_vote_counts_normalised_answers():
     texts = ["Oslo", "Oslo", "The Hague", "hague.", "Hague"]
-    assert vote([Outcome(Answer(text, [], [])) for text in texts]).answer.text == "The Hague"
+    assert vote([Outcome(Output(text, [], [])) for text in texts]).answer.text == "The Hague"

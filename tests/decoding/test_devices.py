@@ -14,7 +14,10 @@ from transformers import T5Config, T5ForConditionalGeneration
 
 from disco_edit import Delta, Editor, InputError, kernels, weight_delta
 from disco_edit.datasets import read_edits
-from disco_edit.decoding import Engine, Pair, Sampling, get_rule, load_model
+from disco_edit.decoding import Pair, get_rule
+from disco_edit.decoding.engine import Engine
+from disco_edit.decoding.loading import load_model
+from disco_edit.decoding.sampling import Sampling
 from disco_edit.devices import is_out_of_memory, pick_device
 from disco_edit.evaluation.shards import Shards
 from disco_edit.methods.registry import configure

@@ -10,10 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from reference import disco_scores, next_probabilities
 
-from disco_edit.batching import Capacity
+from disco_edit.core.errors import InputError
 from disco_edit.datasets import read_edits
-from disco_edit.decoding import Chat, Engine, Pair, Sampling, get_rule
-from disco_edit.errors import InputError
+from disco_edit.decoding import Pair, get_rule
+from disco_edit.decoding.engine import Engine
+from disco_edit.decoding.sampling import Sampling
+from disco_edit.decoding.text import Chat
+from disco_edit.devices import Capacity
 
 DISCO = get_rule("disco")
 PAIRS = [

@@ -9,7 +9,8 @@ from simulated_devices import simulated
 from transformers import AutoModelForCausalLM, LlamaConfig
 
 from disco_edit import InputError
-from disco_edit.decoding import load_model, streams
+from disco_edit.decoding import streams
+from disco_edit.decoding.loading import load_model
 
 LOUVRE = "Which city is the Louvre in?"
 

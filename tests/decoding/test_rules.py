@@ -10,10 +10,10 @@ from reference import coiecd_scores, disco_scores
 from scipy.spatial.distance import jensenshannon
 from scipy.stats import entropy
 
-from disco_edit.decoding import Masks, get_rule, rules
+from disco_edit.core.errors import InputError
+from disco_edit.decoding import get_rule, rules
 from disco_edit.decoding.distributions import log_probabilities
-from disco_edit.decoding.registry import RULES
-from disco_edit.errors import InputError
+from disco_edit.decoding.rules import RULES, Masks
 
 SHAPE = (3, 40)
 alphas = st.floats(0, 8)

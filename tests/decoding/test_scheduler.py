@@ -11,8 +11,11 @@ from hypothesis import strategies as st
 from test_architectures import pairs, tiny
 
 from disco_edit import Delta
-from disco_edit.decoding import Engine, Pair, Rule, Sampling, get_rule, scheduler
+from disco_edit.decoding import Pair, get_rule, scheduler
+from disco_edit.decoding.engine import Engine
 from disco_edit.decoding.requests import GenerationParams
+from disco_edit.decoding.rules import Rule
+from disco_edit.decoding.sampling import Sampling
 
 
 @cache

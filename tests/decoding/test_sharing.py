@@ -12,10 +12,12 @@ from hypothesis import strategies as st
 from test_architectures import LIMIT, pairs, tiny
 from torch.overrides import TorchFunctionMode
 
-from disco_edit.decoding import Engine, get_rule, load_model, prefix_cache, scheduler, sizing
+from disco_edit.core.errors import InputError
+from disco_edit.decoding import batch, get_rule, prefix_cache, scheduler
+from disco_edit.decoding.engine import Engine
+from disco_edit.decoding.loading import load_model
 from disco_edit.decoding.requests import GenerationParams
 from disco_edit.decoding.streams import open_stream
-from disco_edit.errors import InputError
 
 SEQUENCES = st.lists(st.integers(5, 7), min_size=1, max_size=9).map(tuple)
 
@@ -152,7 +154,7 @@ def test_the_batch_shrinks_when_memory_runs_out(engine, model, caplog, monkeypat
 
         return model.get_input_embeddings().register_forward_pre_hook(check)
 
-    monkeypatch.setattr(sizing, "_TOKENS_PER_ROW", 16)
+    monkeypatch.setattr(batch, "_TOKENS_PER_ROW", 16)
     for ask in (lambda e: e.generate(pairs(), LIMIT), lambda e: e.score(pairs(), ["Rome"] * 10)):
         caplog.clear()
         with at_most(70):
@@ -168,7 +170,7 @@ def test_a_small_batch_keeps_few_prefixes(model, llama_tokenizer):
     engine.remember()
     many = [replace(pair, demonstrations=(f"{n} " * 20,)) for n in range(4) for pair in pairs()]
     engine.score(many, ["Rome"] * len(many))
-    assert engine._shared_cache.states[0, 0].shape[1] < 3 * sizing._TOKENS_PER_ROW
+    assert engine._shared_cache.states[0, 0].shape[1] < 3 * batch._TOKENS_PER_ROW
 
 
 def test_the_batch_follows_free_memory(model, llama_tokenizer, monkeypatch, passes):

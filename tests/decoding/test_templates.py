@@ -11,7 +11,9 @@ from architectures import tiny
 from transformers import AutoTokenizer
 
 from disco_edit import Editor, InputError
-from disco_edit.decoding import Chat, Engine, Pair
+from disco_edit.decoding import Pair
+from disco_edit.decoding.engine import Engine
+from disco_edit.decoding.text import Chat
 
 TURNS = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}Reply:"
 TEMPLATES = {

@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from disco_edit.datasets import Question
+from disco_edit.core.errors import InputError
+from disco_edit.datasets.records import Question
 from disco_edit.disentqa import augment
 from disco_edit.disentqa.examples import Example, read_examples, write_examples
 from disco_edit.disentqa.text import parse_output, write_output
-from disco_edit.errors import InputError
 
 BOTH = ("contextual", "parametric")
 HEADER = "question,context,parametric_answer,contextual_answer,answerable,type\n"

@@ -7,11 +7,11 @@ import torch
 from safetensors.torch import load_file
 from transformers import AutoTokenizer, Seq2SeqTrainer, T5Config, T5ForConditionalGeneration
 
+from disco_edit.core.files import BUNDLED
 from disco_edit.disentqa.encoding import encode
 from disco_edit.disentqa.examples import TYPES, Example, write_examples
-from disco_edit.disentqa.hparams import read_params
+from disco_edit.disentqa.folders import read_params
 from disco_edit.disentqa.variants import VARIANTS, variant_name
-from disco_edit.paths import BUNDLED
 
 QUESTIONS = "question,context,answers\nmill?,Built 1901.,1901\nbridge?,Opened 2011.,2011\n"
 EXAMPLES = [Example(kind, "Who?", "Ada.", "unanswerable", "Ada") for kind in TYPES]

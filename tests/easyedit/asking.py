@@ -8,10 +8,9 @@ import pytest
 from disco_edit import DISCOHyperParams, Editor
 from disco_edit.cli import main
 from disco_edit.datasets import read_edits
-from disco_edit.evaluation.cases import parse
-from disco_edit.evaluation.layout import case_to_json
-from disco_edit.evaluation.probes import evaluate
-from disco_edit.evaluation.protocols import Generate, Paper
+from disco_edit.evaluation.edits.cases import case_to_json, parse
+from disco_edit.evaluation.edits.probes import evaluate
+from disco_edit.evaluation.edits.protocols import Generate, Paper
 from disco_edit.methods.in_context import DISCO
 from disco_edit.methods.registry import MethodConfig
 

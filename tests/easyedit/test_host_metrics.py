@@ -12,7 +12,8 @@ import pytest
 from asking import EDITS, accuracies, arguments, core_cases, main_ok, weights
 
 from disco_edit import DISCOHyperParams, InputError
-from disco_edit.datasets import Probe, read_edits
+from disco_edit.datasets import read_edits
+from disco_edit.datasets.records import Probe
 from disco_edit.evaluation.summary import summarise
 
 

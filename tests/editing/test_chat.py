@@ -5,7 +5,9 @@ import io
 import pytest
 
 from disco_edit import Editor, Fact, InputError, Memory
-from disco_edit.decoding import Answer, Chat, Pair
+from disco_edit.decoding import Pair
+from disco_edit.decoding.pairs import Output
+from disco_edit.decoding.text import Chat
 from disco_edit.methods.chat import chat_pair
 from disco_edit.methods.readings import Reading
 
@@ -108,7 +110,7 @@ def test_a_streams_pieces_join_to_the_answer(editor, question, options):
 def test_the_check_and_what_a_stream_may_send_before_it(target, written, accepted):
     fact = Fact("What is it?", target)
     pair = chat_pair(Pair.alone(""), Chat("tell me"), [Reading(fact, str(fact), "answer", 1)])
-    step = pair.next_step(pair, Answer(written, [], []))
+    step = pair.next_step(pair, Output(written, [], []))
     assert (step and step.quote) == (None if accepted else target)
     assert any(pair.settled(written[:size]) for size in range(len(written))) == accepted
 

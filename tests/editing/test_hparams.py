@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from disco_edit import DISCOHyperParams, InputError
+from disco_edit.core.files import BUNDLED
 from disco_edit.methods.registry import METHODS, configure
-from disco_edit.paths import BUNDLED
 
 SHIPPED = sorted(path for name in METHODS for path in (BUNDLED / "hparams" / name).glob("*.yaml"))
 

@@ -6,16 +6,18 @@ import pytest
 import torch
 
 from disco_edit import DISCOHyperParams, Editor, IKEHyperParams
-from disco_edit.datasets import Edit, Probe, read_pool
-from disco_edit.decoding import Answer, Engine
-from disco_edit.evaluation.layout import case_to_json
-from disco_edit.evaluation.probes import evaluate
-from disco_edit.evaluation.protocols import Generate, Paper
-from disco_edit.memory.encoder import load_encoder
+from disco_edit.datasets import Edit, read_pool
+from disco_edit.datasets.records import Probe
+from disco_edit.decoding.engine import Engine
+from disco_edit.decoding.pairs import Output
+from disco_edit.evaluation.edits.cases import case_to_json
+from disco_edit.evaluation.edits.probes import evaluate
+from disco_edit.evaluation.edits.protocols import Generate, Paper
 from disco_edit.methods.base import Query, Setup
 from disco_edit.methods.in_context import DISCO, IKE
 from disco_edit.methods.reasoning import Reasoning
 from disco_edit.methods.registry import MethodConfig
+from disco_edit.recall.encoder import load_encoder
 
 EDIT = Edit(
     "Who runs {the} mill?\n東京",
@@ -127,8 +129,8 @@ def test_an_answer_with_the_mask_in_it_is_asked_again_and_never_rewritten(
     record = Edit("What causes Fabry disease?", "GLA", subject="Fabry disease")
     [pair] = masking.pairs([Query.probe("Who found the cause of Fabry disease?", None, record)])
     assert "Fabry" not in pair.informed
-    assert pair.next_step(pair, Answer("Johannes Fabry", [], [])) is None
-    assert "Fabry" in pair.next_step(pair, Answer("X chromosome", [], [])).informed
+    assert pair.next_step(pair, Output("Johannes Fabry", [], [])) is None
+    assert "Fabry" in pair.next_step(pair, Output("X chromosome", [], [])).informed
     repeating = replace(pair, informed="A: X chromosome\n" * 6 + "A:", demonstrations=())
     [outcome] = masking.engine.generate([repeating], 6)
     assert "Q: Who found the cause of Fabry" in distilgpt2[1].decode(max(sequences_read, key=len))

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from disco_edit.evaluation import metrics
-from disco_edit.evaluation.predictions import Prediction, summarise_predictions
-from disco_edit.evaluation.statistics import interval
+from disco_edit.evaluation.metrics import interval
+from disco_edit.evaluation.questions.predictions import Prediction, summarise_predictions
 from disco_edit.evaluation.summary import summarise
 
 TOKENS = st.lists(st.integers(0, 5), min_size=1, max_size=8)

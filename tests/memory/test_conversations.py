@@ -5,7 +5,7 @@ import json
 import pytest
 
 from disco_edit import Fact, Memory
-from disco_edit.memory.messages import Conversation, History
+from disco_edit.core.messages import Conversation, History
 
 PRO = Fact("How much does the Pro plan cost?", "$29 per seat per month", "Pro plan")
 TEAM = Fact("How much does the Team plan cost?", "$49 per seat per month", "Team plan")

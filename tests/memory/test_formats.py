@@ -8,9 +8,9 @@ from contextlib import closing
 import pytest
 
 from disco_edit import Editor, Fact, InputError, Memory
-from disco_edit.memory import schema
-from disco_edit.memory.history import contents, undo_write, writes
-from disco_edit.memory.store import Store
+from disco_edit.store import schema
+from disco_edit.store.history import contents, undo_write, writes
+from disco_edit.store.store import Store
 
 TOWER = Fact("Which city is the Eiffel Tower in?", "Rome", "Eiffel Tower")
 FACTS = [TOWER, Fact("Acme was founded by Ada Holm."), Fact("Wer leitet Müller & Söhne?", "Zoë")]

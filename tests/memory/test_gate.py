@@ -6,8 +6,8 @@ import pytest
 
 from disco_edit import Fact, InputError, Memory
 from disco_edit.datasets import read_edits
-from disco_edit.memory.facts import facts_of
-from disco_edit.memory.search import without_aliases
+from disco_edit.datasets.records import facts_of
+from disco_edit.recall.search import without_aliases
 
 FACTS = [
     Fact("Which city is the Eiffel Tower in?", "Rome", "Eiffel Tower"),

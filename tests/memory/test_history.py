@@ -11,10 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from disco_edit import Fact, InputError, Memory
-from disco_edit.memory.facts import new_fact
-from disco_edit.memory.files import exported, read_facts
-from disco_edit.memory.history import undo_write, writes
-from disco_edit.memory.store import Store
+from disco_edit.core.facts import new_fact
+from disco_edit.ingest.files import exported, read_facts
+from disco_edit.store.history import undo_write, writes
+from disco_edit.store.store import Store
 
 TRIAL = "How long is the free trial?"
 TEXT = st.text("a é'\"=+-@|,;[\\\n\t", min_size=1, max_size=6).filter(str.strip)

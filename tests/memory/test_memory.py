@@ -15,9 +15,9 @@ import pytest
 import torch
 
 from disco_edit import Fact, InputError
-from disco_edit.memory.facts import new_fact
-from disco_edit.memory.memory import Memory, reembed
-from disco_edit.memory.store import Store
+from disco_edit.core.facts import new_fact
+from disco_edit.recall.memory import Memory, reembed
+from disco_edit.store.store import Store
 
 CPU = torch.device("cpu")
 TOWER = Fact("Which city is the Eiffel Tower in?", "Rome", "Eiffel Tower")

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from disco_edit import Fact
-from disco_edit.memory.passages import Passage, passages
-from disco_edit.memory.search import without_aliases
-from disco_edit.memory.text import sentences, tokens, windows, words
+from disco_edit.core.text import sentences, tokens, windows, words
+from disco_edit.recall.features import Passage, passages
+from disco_edit.recall.search import without_aliases
 
 
 def test_words_and_sentences():

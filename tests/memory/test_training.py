@@ -12,20 +12,19 @@ from sklearn.linear_model import LogisticRegression
 from transformers import AutoModelForSequenceClassification
 
 from disco_edit import Memory
+from disco_edit.core.text import words
 from disco_edit.datasets import read_questions
 from disco_edit.datasets.labelled import read_labelled_questions
-from disco_edit.memory import DEFAULT_ENCODER
-from disco_edit.memory.encoder import load_encoder
-from disco_edit.memory.features import Evidence, JudgeInput
-from disco_edit.memory.files import read_facts
-from disco_edit.memory.judge import DEFAULT_ADAPTER, JudgeModel, default_judge, read_adapter
-from disco_edit.memory.passages import Passage
-from disco_edit.memory.text import words
-from disco_edit.memory.training import mining, mixture, people, run, unrelated
-from disco_edit.memory.training.calibration import _PENALTY, logistic_regression
-from disco_edit.memory.training.groups import written_groups
-from disco_edit.memory.training.public import HeldOut, training_edits
-from disco_edit.memory.training.trainer import RANK
+from disco_edit.ingest.files import read_facts
+from disco_edit.recall import DEFAULT_ENCODER
+from disco_edit.recall.encoder import load_encoder
+from disco_edit.recall.features import Evidence, JudgeInput, Passage
+from disco_edit.recall.judge import DEFAULT_ADAPTER, JudgeModel, default_judge, read_adapter
+from disco_edit.recall.training import mining, mixture, people, trainer
+from disco_edit.recall.training.calibration import _PENALTY, logistic_regression
+from disco_edit.recall.training.groups import written_groups
+from disco_edit.recall.training.public import HeldOut, training_edits
+from disco_edit.recall.training.trainer import RANK
 
 CPU = torch.device("cpu")
 
@@ -38,11 +37,11 @@ def some_groups():
 @pytest.fixture
 def little_data(data_dir, monkeypatch):
     """Embedding all of the public training data takes minutes."""
-    monkeypatch.setattr(run, "written_groups", some_groups)
+    monkeypatch.setattr(trainer, "written_groups", some_groups)
     monkeypatch.setattr(mixture, "training_edits", lambda *given: training_edits(*given)[::40])
     monkeypatch.setattr(mining, "_AT_ONCE", 8)
     monkeypatch.setattr(mixture, "_MEMORIES", 1)
-    for module in (people, unrelated):
+    for module in (people, public):
         monkeypatch.setattr(module, "read_questions", lambda name: read_questions(name)[:50])
 
 

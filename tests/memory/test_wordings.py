@@ -8,10 +8,10 @@ import pytest
 from openpyxl import Workbook
 
 from disco_edit import Fact, InputError, Memory
-from disco_edit.memory.facts import new_fact, normalised
-from disco_edit.memory.files import read_facts
-from disco_edit.memory.history import undo_write, writes
-from disco_edit.memory.store import Store
+from disco_edit.core.facts import new_fact, normalised
+from disco_edit.ingest.files import read_facts
+from disco_edit.store.history import undo_write, writes
+from disco_edit.store.store import Store
 
 PRICE, CHEAP, COST = "What does Pro cost?", "is it cheap", "how much, roughly?"
 PRO = Fact(PRICE, "$9", "Pro", aliases=("Premium",), source="sales")

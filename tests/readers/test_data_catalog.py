@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from disco_edit.core.errors import InputError
 from disco_edit.datasets import Edit, catalog, read_edits, read_pool, read_questions
-from disco_edit.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

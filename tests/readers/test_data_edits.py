@@ -6,8 +6,9 @@ import sys
 
 import pytest
 
-from disco_edit.datasets import Edit, Probe, edits_from_records, read_edits, read_pool
-from disco_edit.errors import InputError
+from disco_edit.core.errors import InputError
+from disco_edit.datasets import Edit, edits_from_records, read_edits, read_pool
+from disco_edit.datasets.records import Probe
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

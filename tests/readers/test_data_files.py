@@ -4,8 +4,9 @@ import gzip
 
 import pytest
 
-from disco_edit.datasets import files, read_json, read_text
-from disco_edit.errors import InputError
+from disco_edit.core import files
+from disco_edit.core.errors import InputError
+from disco_edit.core.files import read_json, read_text
 
 
 def test_text_loses_its_bom_and_is_unpacked(tmp_path):

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from disco_edit.datasets import Question, read_questions
-from disco_edit.errors import InputError
+from disco_edit.core.errors import InputError
+from disco_edit.datasets import read_questions
+from disco_edit.datasets.records import Question
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from disco_edit.datasets import Question, swap_answers
-from disco_edit.errors import InputError
+from disco_edit.core.errors import InputError
+from disco_edit.datasets import swap_answers
+from disco_edit.datasets.records import Question
 
 NAMES = {
     "PER": ["Ada Byron", "Omar Haddad", "Mei Tanaka", "Ivo", "Nils Berg"],

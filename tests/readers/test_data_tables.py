@@ -2,8 +2,8 @@
 
 import pytest
 
+from disco_edit.core.errors import InputError
 from disco_edit.datasets import read_edits
-from disco_edit.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

@@ -8,8 +8,9 @@ import pytest
 from openpyxl import Workbook
 from openpyxl.styles.numbers import BUILTIN_FORMATS
 
-from disco_edit.datasets import read_edits, read_questions, workbooks
-from disco_edit.errors import InputError
+from disco_edit.core.errors import InputError
+from disco_edit.datasets import read_edits, read_questions
+from disco_edit.formats import workbooks
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

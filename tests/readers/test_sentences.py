@@ -1,6 +1,6 @@
 """Marks at the start of a line that are part of its sentence."""
 
-from disco_edit.memory.sentences import sentence_facts
+from disco_edit.ingest.files import sentence_facts
 
 
 def test_a_sign_or_a_lone_number_stays_in_its_sentence():

@@ -11,8 +11,8 @@ import uvicorn
 from disco_edit import Editor, Memory
 from disco_edit.server.access import Keys
 from disco_edit.server.app import create_app
-from disco_edit.server.backend import Observer
 from disco_edit.server.local import LocalModel
+from disco_edit.server.observer import Observer
 from disco_edit.server.proxy import Proxy
 
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 import httpx
 import pytest
 
-from disco_edit.memory.store import Store
+from disco_edit.store.store import Store
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from transformers import pipeline
 
 from disco_edit import Editor, weight_delta
 from disco_edit.datasets import Edit
-from disco_edit.decoding import Engine
+from disco_edit.decoding.engine import Engine
 from disco_edit.methods.base import Setup
 from disco_edit.methods.registry import configure
 from disco_edit.methods.weights.rewrites import rewrite

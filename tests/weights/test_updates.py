@@ -18,10 +18,11 @@ from weight_reference import (
 
 from disco_edit import Delta, InputError, weight_delta
 from disco_edit.datasets import Edit, read_edits
-from disco_edit.decoding import Engine, Pair, get_rule
+from disco_edit.decoding import Pair, get_rule
+from disco_edit.decoding.engine import Engine
 from disco_edit.methods.base import Query, Setup
 from disco_edit.methods.registry import METHODS
-from disco_edit.methods.weights import search
+from disco_edit.methods.weights import value_search
 
 EDITS = read_edits("demo")[:3]
 MODULES = {
@@ -134,7 +135,7 @@ def test_ft_is_adam_on_its_objective(build, kind, objective, bound):
 def test_a_search_that_is_good_enough_stops_without_the_others(build, monkeypatch):
     rome = build("ROME", v_num_grad_steps=8)
     model, groups, read = rome.runner.core, [rome.group(edit) for edit in EDITS], set()
-    monkeypatch.setattr(search, "_STOPPING_LOSS", 6.5)
+    monkeypatch.setattr(value_search, "_STOPPING_LOSS", 6.5)
     with model.lm_head.register_forward_hook(lambda _, i, out: read.add(out.shape[1])):
         together = rome.deltas(rome.runner, groups)
     assert len(read - {1}) > 1

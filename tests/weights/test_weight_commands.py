@@ -8,8 +8,8 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
+from disco_edit.core.files import BUNDLED
 from disco_edit.methods.registry import configure
-from disco_edit.paths import BUNDLED
 
 # The second subject is the text's first token, where GPT-2 keeps its attention sink.
 EDITS = "prompt,target_new,subject\nThe Louvre is in,Oslo,Louvre\nParis is made of,cheese,Paris\n"

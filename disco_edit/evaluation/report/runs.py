@@ -9,15 +9,20 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from disco_edit.datasets import read_json
-from disco_edit.datasets.validation import validating
+from disco_edit.core.errors import validating
+from disco_edit.core.files import read_json
 from disco_edit.evaluation import results
-from disco_edit.evaluation.cases import Case, Key, ProbeResult, Step, parse
-from disco_edit.evaluation.metrics import error_share, normalise
-from disco_edit.evaluation.predictions import Prediction
-from disco_edit.evaluation.statistics import Scored, Scores, column
-from disco_edit.evaluation.summary import KINDS, by_case, score_case
-from disco_edit.evaluation.summary_columns import EDIT_MEASURES, edit_columns, question_columns
+from disco_edit.evaluation.edits.cases import Case, Key, ProbeResult, Step, parse
+from disco_edit.evaluation.metrics import Scored, Scores, column, error_share, normalise
+from disco_edit.evaluation.questions.predictions import Prediction
+from disco_edit.evaluation.summary import (
+    EDIT_MEASURES,
+    KINDS,
+    by_case,
+    edit_columns,
+    question_columns,
+    score_case,
+)
 
 QA = "qa"
 _MOSTLY = 0.5  # the share of an answer's tokens from which it counts as outdated, or as a repeat

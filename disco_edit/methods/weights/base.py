@@ -9,11 +9,12 @@ from typing import Any
 from torch import Tensor
 
 from disco_edit.caching import digest
-from disco_edit.datasets import Edit
-from disco_edit.decoding import Pair, get_rule
+from disco_edit.core.errors import InputError
+from disco_edit.datasets.records import Edit
 from disco_edit.decoding.delta import Delta
 from disco_edit.decoding.model_runner import Change, ModelRunner
-from disco_edit.errors import InputError
+from disco_edit.decoding.pairs import Pair
+from disco_edit.decoding.rules import get_rule
 from disco_edit.methods.base import Query, Setup
 from disco_edit.methods.hparams import HyperParams
 from disco_edit.methods.weights.hparams import WeightHyperParams

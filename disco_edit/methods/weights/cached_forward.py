@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from disco_edit.decoding.forward import cache_of, padded
 from disco_edit.decoding.model_runner import ModelRunner
+from disco_edit.decoding.prefix_cache import cache_of, padded
 from disco_edit.decoding.text import Tokens
 from disco_edit.methods.weights.modules import changing, hidden
 

@@ -9,11 +9,11 @@ import pydantic
 import torch
 from torch import Tensor
 
-from disco_edit.datasets import Edit
+from disco_edit.core.errors import InputError
+from disco_edit.datasets.records import Edit
 from disco_edit.decoding.delta import Delta, swapped
 from disco_edit.decoding.model_runner import ModelRunner
 from disco_edit.decoding.text import Tokens
-from disco_edit.errors import InputError
 from disco_edit.methods.hparams import CONFIG, HyperParams
 from disco_edit.methods.weights.base import DeltaMethod, edit_seed
 from disco_edit.methods.weights.rewrites import rewrite

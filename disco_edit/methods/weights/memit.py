@@ -1,20 +1,79 @@
-"""MEMIT (Meng et al. 2023): many facts in one least-squares update, spread over several layers."""
+"""MEMIT (Meng et al. 2023) and AlphaEdit (Fang et al. 2025): one update over several layers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 
 import torch
 from torch import Tensor
 
-from disco_edit.datasets import Edit
+from disco_edit.core.errors import InputError
+from disco_edit.datasets.records import Edit
 from disco_edit.decoding.delta import Delta
 from disco_edit.decoding.model_runner import ModelRunner
 from disco_edit.methods.base import Setup
-from disco_edit.methods.weights.base import EditState, Group
-from disco_edit.methods.weights.hparams import MEMITHyperParams
-from disco_edit.methods.weights.moments import solvers
-from disco_edit.methods.weights.spreading import SpreadingMethod
+from disco_edit.methods.weights.base import EditState, Group, LayerMethod
+from disco_edit.methods.weights.hparams import (
+    AlphaEditHyperParams,
+    MEMITHyperParams,
+    SpreadHyperParams,
+)
+from disco_edit.methods.weights.modules import at_subjects, observe, passes
+from disco_edit.methods.weights.moments import second_moments, solvers
+from disco_edit.methods.weights.rewrites import context_prefixes
+from disco_edit.methods.weights.value_search import ValueSearch
+
+_PREFIXES = ((10, 5),)
+
+Update = Callable[[ModelRunner, int, Tensor, Tensor], tuple[Tensor, Tensor]]
+"""From the model so far, a layer, K and R, the two factors of ΔW = values · keysᵀ."""
+
+
+class SpreadingMethod(LayerMethod):
+    hparams: SpreadHyperParams
+
+    def __init__(self, hparams: SpreadHyperParams, setup: Setup) -> None:
+        super().__init__(hparams, setup)
+        blocks, last = self.modules.blocks, hparams.layers[-1]
+        read_out = None
+        if hparams.v_loss_layer not in (None, len(blocks) - 1):
+            early = self.modules.block(max(hparams.v_loss_layer, last), "v_loss_layer")
+            read_out = early, blocks[-1]
+        self.corpus = hparams.mom2_dataset
+        self.search = ValueSearch(hparams, blocks[last], blocks[: last + 1], read_out)
+        self.prefixes = context_prefixes(setup.engine, _PREFIXES, setup.seed)
+
+    def spread(self, runner: ModelRunner, rewrites: Group, z: Tensor, update: Update) -> Delta:
+        """Layer i of n is updated to remove the residuals R = (Z − H)/(n − i)."""
+        layers, total = self.hparams.layers, Delta({})
+        for i, layer in enumerate(layers):
+            edited = runner.with_delta(total)
+            _, h = at_subjects(edited, self.search.module, [r.prompts[0] for r in rewrites])
+            residuals = (z - h).T.double() / (len(layers) - i)
+            factors = update(edited, layer, self.keys(edited, layer, rewrites), residuals)
+            total += self.finite(self.modules.low_rank(layer, *factors), rewrites[0].source)
+        return total
+
+    def keys(self, runner: ModelRunner, layer: int, rewrites: Group) -> Tensor:
+        """K, one column per fact. The bare prompt's key weighs as much as all the others."""
+        positions = [position for rewrite in rewrites for position in rewrite.prompts]
+        found, _ = at_subjects(runner, self.modules.projection(layer), positions)
+        keys: Tensor = found.unflatten(0, (len(rewrites), -1))
+        return ((keys[:, 0] + keys[:, 1:].mean(1)) / 2).T.double()
+
+    def other_keys(self, runner: ModelRunner, layer: int, rewrites: Group) -> Iterator[Tensor]:
+        """Yield, as columns, the keys of the facts' tokens, with zeros for the edited ones.
+
+        A piece of one fact's name resembles the subjects of others, and C holds few rare names.
+        """
+        rows = [rewrite.prompts[0].tokens + rewrite.target[:-1] for rewrite in rewrites]
+        for batch in passes(rows):
+            [(keys, _)] = observe(
+                runner, [self.modules.projection(layer)], [rows[i] for i in batch]
+            )
+            for i, own in zip(batch, keys.split([len(rows[i]) for i in batch]), strict=True):
+                own[rewrites[i].prompts[0].index] = 0
+            yield keys.T
 
 
 class MEMIT(SpreadingMethod):
@@ -60,3 +119,82 @@ class MEMIT(SpreadingMethod):
             a = torch.linalg.solve_ex(torch.eye(len(s), dtype=s.dtype) + s, a).result
         gram = torch.eye(len(rewrites), dtype=a.dtype) + k.T @ a
         return torch.linalg.solve_ex(gram, r, left=False).result, a
+
+
+class AlphaEdit(SpreadingMethod):
+    hparams_class = AlphaEditHyperParams
+    hparams: AlphaEditHyperParams
+
+    def __init__(self, hparams: AlphaEditHyperParams, setup: Setup) -> None:
+        super().__init__(hparams, setup)
+        self.step_size = hparams.batch_size
+        moments = second_moments(setup, self.modules, hparams)
+        self._preserved = {layer: self._preserved_basis(layer, c) for layer, c in moments.items()}
+
+    def deltas(self, runner: ModelRunner, groups: Sequence[Group]) -> list[Delta]:
+        targets = self.search(runner, [rewrite for group in groups for rewrite in group])
+        parts = zip(groups, targets.split([len(group) for group in groups]), strict=True)
+        return [self.spread(runner, own, z, partial(self._update, {}, ())) for own, z in parts]
+
+    def step(self, state: EditState, groups: Sequence[Group]) -> EditState:
+        """One batch. Its keys, under the new weights, join the Kₚ that later batches keep."""
+        rewrites = tuple(rewrite for group in groups for rewrite in group)
+        runner, update = (
+            self.runner.with_delta(state.delta),
+            partial(self._update, state.carried, rewrites),
+        )
+        delta = state.delta + self.spread(runner, rewrites, self.search(runner, rewrites), update)
+        edited, carried = self.runner.with_delta(delta), {}
+        for layer in self.hparams.layers:
+            keys = self._projected(layer, self.keys(edited, layer, rewrites))
+            kept = self._kept(state.carried, rewrites, edited, layer)
+            carried[str(layer)] = torch.cat([*kept, keys], 1)
+        return replace(state, delta=delta, carried=carried)
+
+    def _update(
+        self,
+        earlier: Mapping[str, Tensor],
+        rewrites: Group,
+        runner: ModelRunner,
+        layer: int,
+        k: Tensor,
+        r: Tensor,
+    ) -> tuple[Tensor, Tensor]:
+        """ΔW = R KᵀP (KₚKₚᵀP + KKᵀP + L2·I)⁻¹.
+
+        With A = P[Kₚ K] that is [0 R](AᵀA + L2·I)⁻¹Aᵀ, a smaller solve while there are few keys.
+        """
+        k = self._projected(layer, k)
+        a = torch.cat([*self._kept(earlier, rewrites, runner, layer), k], 1)
+        identity = torch.eye(min(a.shape), dtype=a.dtype)
+        if a.shape[1] > a.shape[0]:
+            return r, torch.linalg.solve_ex(a @ a.T + self.hparams.L2 * identity, k).result
+        gram = a.T @ a + self.hparams.L2 * identity
+        return r, a @ torch.linalg.solve_ex(gram, identity[:, -k.shape[1] :]).result
+
+    def _kept(
+        self, earlier: Mapping[str, Tensor], rewrites: Group, runner: ModelRunner, layer: int
+    ) -> list[Tensor]:
+        """PKₚ: the keys of earlier batches and, with `keep_weight`, this batch's `other_keys`."""
+        kept = [earlier[str(layer)]] if earlier else []
+        if (mu := self.hparams.keep_weight) and rewrites:
+            others = self.other_keys(runner, layer, rewrites)
+            kept += [mu**0.5 * self._projected(layer, keys.cpu().double()) for keys in others]
+        return kept
+
+    def _projected(self, layer: int, keys: Tensor) -> Tensor:
+        """PK, where P = I − UUᵀ."""
+        u = self._preserved[layer]
+        return keys - u @ (u.T @ keys)
+
+    def _preserved_basis(self, layer: int, moment: Tensor) -> Tensor:
+        """U: the eigenvectors of C whose eigenvalues reach the threshold."""
+        device = self.runner.device if self.runner.device.type == "cuda" else "cpu"
+        values, vectors = (part.cpu() for part in torch.linalg.eigh(moment.to(device)))
+        if (kept := values >= self.hparams.nullspace_threshold).all():
+            raise InputError(
+                f"key 'nullspace_threshold': the keys of {self.modules.name(layer)!r} have no null "
+                f"space, since their least eigenvalue is {values[0]:.2g}. Raise the threshold."
+            )
+        basis: Tensor = vectors[:, kept].double()
+        return basis

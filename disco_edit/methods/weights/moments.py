@@ -8,14 +8,13 @@ import torch
 from torch import Tensor
 
 from disco_edit.caching import digest, fingerprint, load_tensor, store_tensor
-from disco_edit.datasets.corpus import read_corpus
-from disco_edit.decoding import Engine
+from disco_edit.core.errors import InputError
+from disco_edit.datasets.questions import read_corpus
+from disco_edit.decoding.engine import Engine
 from disco_edit.decoding.text import Tokens
-from disco_edit.errors import InputError
 from disco_edit.methods.base import Setup
-from disco_edit.methods.weights.activations import PASS_TOKENS, observe, passes
 from disco_edit.methods.weights.hparams import SearchHyperParams
-from disco_edit.methods.weights.modules import EditedModules
+from disco_edit.methods.weights.modules import PASS_TOKENS, EditedModules, observe, passes
 
 _FOLDER = "moments-v1"
 _RIDGE = 1e-6  # of the mean diagonal; a neuron that never fires would leave C singular

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import cycle, islice
 
-from disco_edit.datasets import Edit
-from disco_edit.decoding import Engine, Pair, Sampling
+from disco_edit.core.errors import InputError
+from disco_edit.datasets.records import Edit
+from disco_edit.decoding.engine import Engine
+from disco_edit.decoding.pairs import Pair
+from disco_edit.decoding.sampling import Sampling
 from disco_edit.decoding.text import Tokens, shared_length
-from disco_edit.errors import InputError
 from disco_edit.methods.base import Setup
 
 _OPENINGS = "The", "Therefore", "Because", "I", "You"

@@ -7,12 +7,12 @@ from torch import Tensor
 from disco_edit.decoding.delta import Delta
 from disco_edit.decoding.model_runner import ModelRunner
 from disco_edit.methods.base import Setup
-from disco_edit.methods.weights.activations import at_subjects
 from disco_edit.methods.weights.base import Group, LayerMethod
 from disco_edit.methods.weights.hparams import ROMEHyperParams
+from disco_edit.methods.weights.modules import at_subjects
 from disco_edit.methods.weights.moments import solvers
 from disco_edit.methods.weights.rewrites import Rewrite, context_prefixes
-from disco_edit.methods.weights.search import Search
+from disco_edit.methods.weights.value_search import ValueSearch
 
 
 class ROME(LayerMethod):
@@ -22,7 +22,7 @@ class ROME(LayerMethod):
     def __init__(self, hparams: ROMEHyperParams, setup: Setup) -> None:
         super().__init__(hparams, setup)
         self._searches = {
-            layer: Search(hparams, self.modules.projection(layer), self.modules.blocks[:layer])
+            layer: ValueSearch(hparams, self.modules.projection(layer), self.modules.blocks[:layer])
             for layer in hparams.layers
         }
         self._solvers = solvers(setup, self.modules, hparams) if hparams.mom2_adjustment else {}

@@ -1,0 +1,1 @@
+"""What every layer shares: facts, messages, text, files, settings and errors. No torch."""

@@ -1,1 +1,0 @@
-"""Checking the engine against plain transformers, on the user's own device and model."""

@@ -1,0 +1,1 @@
+"""The task of `run`: edits, each scored on its probes."""

@@ -1,0 +1,1 @@
+"""The task of `qa`: questions about a context."""

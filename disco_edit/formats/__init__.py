@@ -1,0 +1,1 @@
+"""The records in a user's file, whether it is JSON, a table or a workbook."""

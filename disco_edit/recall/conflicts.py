@@ -1,0 +1,87 @@
+"""Facts that may give different answers to one question. All of them stay stored and in use."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from disco_edit.core.facts import Fact
+from disco_edit.core.text import shortened, words
+from disco_edit.recall.encoder import Encoder
+from disco_edit.recall.features import JudgeInput, passages
+from disco_edit.recall.index import Index, IndexedFact, is_about
+from disco_edit.recall.judge import Judge, Verdict
+
+_SIMILAR = 0.6  # the similarity from which two facts are given to the judge
+_SAME_OUTSIDE_ENGLISH = 0.85
+# Neighbours in a FAQ are this similar too, so below it the judge must be sure in both directions.
+_ALIKE, _SURE = 0.75, 0.96
+_RIVALS = 2  # the most stored facts that a new one is judged against
+_SHOWN = 14  # the tokens of each prompt in a warning
+
+
+class Conflict(NamedTuple):
+    older: Fact
+    newer: Fact
+
+    def __str__(self) -> str:
+        older, newer = (f"fact {one.id} ({shortened(one.prompt, _SHOWN)})" for one in self)
+        return f"{newer} may conflict with {older}. If the older one is outdated, remove it."
+
+
+class Conflicts:
+    def __init__(self, index: Index, encoder: Encoder, judge: Callable[[], Judge]) -> None:
+        self._index, self._encoder, self._judge = index, encoder, judge
+
+    def among(self, facts: Sequence[Fact]) -> list[Conflict]:
+        indexed = self._indexed(facts)
+        return self._judged([pair for one in indexed for pair in self._rivals(one, indexed)])
+
+    def with_stored(self, facts: Sequence[Fact]) -> list[Conflict]:
+        """Only facts that share a rare word are compared, so the work is linear in the facts."""
+        pairs = []
+        for one in self._indexed(facts):
+            sharing = self._index.sharing_rare_words(f"{one.fact.subject or ''} {one.fact.prompt}")
+            pairs += self._rivals(one, [other for other, _ in sharing.most_common(16)])
+        return self._judged(pairs)
+
+    def _indexed(self, facts: Sequence[Fact]) -> list[IndexedFact]:
+        return [self._index.by_id[fact.id] for fact in facts if fact.id in self._index.by_id]
+
+    def _rivals(
+        self, newer: IndexedFact, others: Sequence[IndexedFact]
+    ) -> list[tuple[float, Conflict]]:
+        """The nearest of the older facts that say something else, each with its similarity."""
+        found = []
+        for older in others:
+            if older.rows.start < newer.rows.start and _can_differ(older.fact, newer.fact):
+                cosines = self._index.vectors(older)[:1] @ self._index.vectors(newer)[0]
+                similarity = float(self._encoder.similarity(cosines)[0])
+                found.append((similarity, Conflict(older.fact, newer.fact)))
+        found.sort(key=lambda rival: -rival[0])
+        return [rival for rival in found[:_RIVALS] if rival[0] >= _SIMILAR]
+
+    def _judged(self, rivals: Sequence[tuple[float, Conflict]]) -> list[Conflict]:
+        """Two facts conflict when each answers or checks the other's prompt."""
+        if not rivals:
+            return []
+        verdicts = self._judge()([pair for _, conflict in rivals for pair in _both_ways(conflict)])
+        judged = zip(rivals, verdicts[::2], verdicts[1::2], strict=True)
+        return [rival for (similarity, rival), *both in judged if _agree(both, similarity)]
+
+
+def _can_differ(older: Fact, newer: Fact) -> bool:
+    if older.subject and newer.subject and not is_about(older, newer.subject):
+        return False
+    return not older.target or words(older.target) != words(newer.target)
+
+
+def _both_ways(conflict: Conflict) -> Iterator[JudgeInput]:
+    first, second = (passages(fact)[0] for fact in conflict)
+    yield JudgeInput(first.prompt, second)
+    yield JudgeInput(second.prompt, first)
+
+
+def _agree(verdicts: Sequence[Verdict], similarity: float) -> bool:
+    if not all(verdict.english for verdict in verdicts):
+        return similarity >= _SAME_OUTSIDE_ENGLISH
+    least = min(one.needs["answer"] + one.needs["yes-no"] for one in verdicts)
+    return least >= (_SURE if similarity < _ALIKE else 0.5)

@@ -1,0 +1,276 @@
+"""The fact memory: a store, its encoder, an index of the store, and a gate."""
+
+import os
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from disco_edit.core.errors import InputError
+from disco_edit.core.facts import Fact, FactLike, completed, new_fact, new_facts, with_wordings
+from disco_edit.core.messages import Asked, Conversation, with_calls_as_text
+from disco_edit.devices import pick_device
+from disco_edit.recall import DEFAULT_ENCODER, DEFAULT_THRESHOLD
+from disco_edit.recall.candidates import Candidate, candidates
+from disco_edit.recall.conflicts import Conflict, Conflicts
+from disco_edit.recall.encoder import Encoder, load_encoder
+from disco_edit.recall.features import embedded_texts
+from disco_edit.recall.gate import GateLike, get_gate, is_judge
+from disco_edit.recall.hops import Hop, next_hop
+from disco_edit.recall.index import Index
+from disco_edit.recall.judge import default_judge
+from disco_edit.recall.search import Search
+from disco_edit.store.database import State
+from disco_edit.store.store import Change, ImportPlan, Store, plan_import
+
+_CHUNK = 256  # facts that are embedded at once
+_JUDGED = 32  # facts whose conflicts are looked for at once, while questions wait
+_STORED = np.dtype("<f4")
+_WARNINGS = 10  # of conflicts, in one call
+
+PathLike = str | os.PathLike[str]
+EmbeddingProgress = Callable[[Iterable[bytes], int], list[bytes]]
+
+
+def _quietly(vectors: Iterable[bytes], total: int) -> list[bytes]:
+    return list(vectors)
+
+
+class Memory:
+    """Facts, and the gate that finds those that a question needs. Threads may share one."""
+
+    def __init__(
+        self,
+        path: PathLike | None = None,
+        *,
+        sentence_model: str | None = None,
+        gate: GateLike = "judge",
+        threshold: float = DEFAULT_THRESHOLD,
+        device: int | str | torch.device = 0,
+    ) -> None:
+        """Every change is written to `path`, which is made if need be, or else kept in RAM."""
+        self._device = pick_device(device)
+        self.threshold = threshold
+        self._gate = get_gate(gate, self._device)
+        file = None if path is None else Path(path).expanduser()
+        if not (file and os.access(file, os.F_OK)):  # a wrong name must leave no file behind
+            load_encoder(sentence_model or DEFAULT_ENCODER, self._device)
+        self.store = Store(file, create_for=sentence_model or DEFAULT_ENCODER)
+        self._encoder_name = self.store.state().encoder
+        if sentence_model and sentence_model != self._encoder_name:
+            raise InputError(
+                f"{self.store.name}: its facts are embedded by {self._encoder_name!r}, not "
+                f"{sentence_model!r}. Leave the encoder out, or run `disco-edit memory reembed`."
+            )
+        self._encoder = load_encoder(self._encoder_name, self._device)
+        self._lock = threading.RLock()
+        self._index = Index(0)
+        self._seen: State | None = None
+
+    @property
+    def threshold(self) -> float:
+        """The score from which a fact is used. A lower one finds more, and more that is wrong."""
+        return self._threshold
+
+    @threshold.setter
+    def threshold(self, value: float) -> None:
+        if isinstance(value, bool) or not isinstance(value, (int, float)) or not 0 <= value <= 1:
+            raise InputError(f"The threshold must be a number from 0 to 1, not {value!r}.")
+        self._threshold = value
+
+    @property
+    def facts(self) -> list[Fact]:
+        """Oldest first."""
+        return self.store.facts()
+
+    def add(
+        self,
+        prompt: str,
+        target: str | None = None,
+        subject: str | None = None,
+        *,
+        replaces: int | None = None,
+        aliases: Iterable[str] | None = None,
+        wordings: Iterable[str] | None = None,
+        source: str | None = None,
+    ) -> int:
+        """Store a prompt and its target, or a plain sentence, and return the fact's id."""
+        fact = new_fact(prompt, target, subject, aliases=aliases, wordings=wordings, source=source)
+        change = self.put(fact, replaces)
+        self.warn_of_conflicts([change])
+        return change.fact.id
+
+    def add_all(self, facts: Iterable[FactLike]) -> list[Fact]:
+        """Store many sentences or `(prompt, target[, subject])` at once; return those replaced."""
+        changes = self.put_all(new_facts(facts))
+        self.warn_of_conflicts(changes)
+        return [old for change in changes for old in change.replaced]
+
+    def add_wordings(self, fact_id: int, wordings: Iterable[str]) -> int:
+        """Give a stored fact more questions that it answers, and return its new id."""
+        return self.put_wordings(fact_id, wordings).fact.id
+
+    def remove(self, fact_id: int) -> None:
+        self.store.remove([fact_id])
+
+    def recall(self, question: Asked) -> list[Fact]:
+        """The facts that apply to a question, or to the last question in a list of messages."""
+        return [candidate.fact for candidate in self.explain(question) if candidate.used]
+
+    def explain(self, question: Asked) -> list[Candidate]:
+        """Each candidate, its score, and whether it is used."""
+        conversation = Conversation.of(with_calls_as_text(question))
+        with self._lock:
+            self._update_index()
+            return candidates(
+                conversation, self._index, self._encoder, self._gate, self.threshold, self.conflicts
+            )
+
+    def next_hop(
+        self, conversation: Conversation, chain: Sequence[Fact], entity: str
+    ) -> Hop | None:
+        """The hop about the entity that follows the chain. Only a judge can tell."""
+        with self._lock:
+            self._update_index()
+            if not (is_judge(self._gate) and self._index.by_id):
+                return None
+            stored = []
+            if self._index.about(entity):
+                stored = Search(self._index, self._encoder, conversation).next_hops(chain, entity)
+            return next_hop(
+                conversation, chain, entity, stored, self._gate, self.threshold, self.conflicts
+            )
+
+    def put(self, fact: Fact, replaces: int | None = None) -> Change:
+        """Store a checked fact as the newest, even if it is there already."""
+        fact = completed(fact, self.store.holder(fact.prompt))
+        [change] = self._write([fact], replaces, _quietly)
+        return change
+
+    def put_wordings(self, fact_id: int, wordings: Iterable[str]) -> Change:
+        """Replace a fact by one that has these wordings too, unless it has them already."""
+        stored = self.store.get(fact_id)
+        fact = with_wordings(stored, wordings)
+        return Change(stored, ()) if fact == stored else self.put(fact, stored.id)
+
+    def put_all(
+        self, facts: Iterable[Fact], progress: EmbeddingProgress = _quietly
+    ) -> list[Change]:
+        """Store the new facts in one write. Where several have one prompt, the last is kept."""
+        return self.put_planned(plan_import(facts, self.store), progress)
+
+    def put_planned(self, plan: ImportPlan, progress: EmbeddingProgress = _quietly) -> list[Change]:
+        new = [change.fact for change in plan.changes]
+        return self._write(new, None, progress) if new else []
+
+    def conflicts(self, facts: Sequence[Fact]) -> list[Conflict]:
+        """The pairs of these stored facts that may answer one question differently."""
+        with self._lock:
+            return self._conflicts().among(facts) if len(facts) > 1 else []
+
+    def conflicts_with_stored(self, changes: Sequence[Change]) -> list[Conflict]:
+        """The older facts that the changes' facts may conflict with."""
+        found = []
+        for start in range(0, len(changes), _JUDGED):
+            with self._lock:
+                found += self._conflicts().with_stored(
+                    [c.fact for c in changes[start : start + _JUDGED]]
+                )
+        return found
+
+    def warn_of_conflicts(self, changes: Sequence[Change]) -> None:
+        found = self.conflicts_with_stored(changes)
+        for conflict in found[:_WARNINGS]:
+            warnings.warn(str(conflict), stacklevel=3)
+        if rest := found[_WARNINGS:]:
+            ids = ", ".join(f"{older.id} and {newer.id}" for older, newer in rest[:200])
+            more = ", and more" * (len(rest) > 200)
+            warnings.warn(
+                f"{len(rest)} more pairs of facts may conflict: {ids}{more}.", stacklevel=3
+            )
+
+    def _conflicts(self) -> Conflicts:
+        self._update_index()
+        return Conflicts(self._index, self._encoder, lambda: default_judge(self._device))
+
+    def _write(
+        self, facts: Sequence[Fact], replaces: int | None, progress: EmbeddingProgress
+    ) -> list[Change]:
+        """Store the facts. The same write embeds any facts that remain from an earlier format."""
+        while True:  # embedding is slow, so it runs before the memory and the file are locked
+            with self._lock:
+                encoder, old = self._current(), self.store.without_vectors()
+            vectors = _embed(encoder, [*old, *facts], progress)
+            with self._lock, self.store.transaction(write=True):
+                if self._current() is encoder:
+                    self.store.set_vectors(zip(vectors, (f.id for f in old), strict=False))
+                    new = list(zip(facts, vectors[len(old) :], strict=True))
+                    return self.store.put(new, replaces)
+
+    def _current(self) -> Encoder:
+        """The store's encoder, which another process may have changed."""
+        if (name := self.store.state().encoder) != self._encoder_name:
+            self._encoder, self._encoder_name = load_encoder(name, self._device), name
+        return self._encoder
+
+    def _update_index(self) -> None:
+        """Update the index from the store, reading only what has changed."""
+        with self.store.transaction():
+            if (state := self.store.state()) == self._seen:
+                return
+            seen, self._seen, encoder = self._seen, None, self._current()
+            sparse = 2 * len(self._index.removed_rows) > len(self._index.owners) + _CHUNK
+            continues = seen and seen.edition == state.edition and seen.revision <= state.revision
+            if sparse or not continues:
+                self._index, seen = Index(encoder.width), None
+            changed = self.store.since(seen.revision if seen else 0)
+            count = self.store.count()
+            known = len(self._index.by_id.keys() & {fact.id for fact, _ in changed})
+            if len(self._index.by_id) + len(changed) - known != count:
+                for gone in self._index.by_id.keys() - self.store.ids():
+                    self._index.discard(gone)
+        old = [fact for fact, vectors in changed if vectors == b""]
+        embedded = iter(_embed(encoder, old, _quietly, cached=True))
+        for fact, stored in changed:
+            vectors = next(embedded) if stored == b"" else stored
+            shape = len(embedded_texts(fact)), encoder.width
+            if not isinstance(vectors, bytes) or len(vectors) != np.prod(shape) * _STORED.itemsize:
+                raise self.store.damaged(f"the vector of fact {fact.id} has the wrong size")
+            self._index.add(fact, np.frombuffer(vectors, _STORED).reshape(shape))
+        self._seen = state
+
+
+def reembed(
+    store: Store, name: str, device: torch.device, progress: EmbeddingProgress = _quietly
+) -> int:
+    """Move a memory to another encoder in one write, and count its facts."""
+    encoder = load_encoder(name, device)
+    vectors: dict[int, bytes] = {}
+    while True:  # until no other process has added a fact meanwhile
+        waiting = [fact for fact in store.facts() if fact.id not in vectors]
+        vectors |= zip((f.id for f in waiting), _embed(encoder, waiting, progress), strict=True)
+        with store.transaction(write=True):
+            if store.ids() <= vectors.keys():
+                store.set_vectors((own, number) for number, own in vectors.items())
+                store.set_encoder(name)
+                return store.count()
+
+
+def _embed(
+    encoder: Encoder, facts: Sequence[Fact], progress: EmbeddingProgress, cached: bool = False
+) -> list[bytes]:
+    """For each fact, the vectors of its prompts and passages as the file holds them."""
+
+    def each() -> Iterable[bytes]:
+        embed = encoder.embed_cached if cached else encoder.embed
+        for start in range(0, len(facts), _CHUNK):
+            chunk = [embedded_texts(fact) for fact in facts[start : start + _CHUNK]]
+            rows = iter(embed([text for own in chunk for text in own]).numpy().astype(_STORED))
+            for own in chunk:
+                yield b"".join(row.tobytes() for row in islice(rows, len(own)))
+
+    return progress(each(), len(facts))

@@ -1,0 +1,77 @@
+"""What the server counts for Prometheus, and its log of hits and near misses."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timezone
+from typing import NamedTuple
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+from disco_edit.core.facts import Fact
+from disco_edit.core.messages import Conversation, Message
+from disco_edit.methods.told import readable
+from disco_edit.recall.candidates import Candidate
+from disco_edit.recall.memory import Memory
+
+_SECONDS = 0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120
+
+_LOGGED = 200  # questions
+_LOGGED_CHARACTERS = 500
+_NEAR = 0.2  # a near miss has at least this share of the threshold
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = own = CollectorRegistry()
+        ProcessCollector(registry=own)
+        self.requests = Counter(
+            "disco_edit_requests", "Finished requests.", ["route", "status"], registry=own
+        )
+        self.seconds = Histogram(
+            "disco_edit_request_seconds",
+            "A request's time.",
+            ["route"],
+            registry=own,
+            buckets=_SECONDS,
+        )
+        self.first_token = Histogram(
+            "disco_edit_first_token_seconds",
+            "The time to a stream's first text.",
+            registry=own,
+            buckets=_SECONDS,
+        )
+        self.answers = Counter(
+            "disco_edit_answers", "Answers, by whether a fact was used.", ["edited"], registry=own
+        )
+        self.tokens = Counter(
+            "disco_edit_tokens", "The local model's tokens.", ["kind"], registry=own
+        )
+        self.running = Gauge("disco_edit_running", "Questions that wait or run.", registry=own)
+        self.facts = Gauge("disco_edit_facts", "The stored facts.", registry=own)
+
+
+class Logged(NamedTuple):
+    time: str
+    question: str
+    candidates: list[Candidate]
+
+
+class Observer:
+    """Counts the answers, and on request keeps the recent hits and near misses, in RAM only."""
+
+    def __init__(self, memory: Memory, hit_log: bool) -> None:
+        self._memory, self.metrics = memory, Metrics()
+        self.log: deque[Logged] | None = deque(maxlen=_LOGGED) if hit_log else None
+        self.metrics.facts.set_function(memory.store.count)
+
+    def asked(self, messages: Sequence[Message], facts: Sequence[Fact]) -> None:
+        self.metrics.answers.labels(str(bool(facts)).lower()).inc()
+        if self.log is None or not (read := readable(messages)):
+            return
+        near = self._memory.threshold * _NEAR
+        judged = (replace(one, used=one.fact in facts) for one in self._memory.explain(read))
+        if candidates := [one for one in judged if one.used or one.score >= near]:
+            now = datetime.now(timezone.utc).isoformat(timespec="seconds")
+            question = Conversation.of(read).question[:_LOGGED_CHARACTERS]
+            self.log.append(Logged(now, question, candidates))

@@ -1,0 +1,1 @@
+"""A memory's SQLite file, with its formats and its history. No torch."""
