@@ -20,7 +20,7 @@ from disco_edit.recall import DEFAULT_ENCODER
 from disco_edit.recall.encoder import load_encoder
 from disco_edit.recall.features import Evidence, JudgeInput, Passage
 from disco_edit.recall.judge import DEFAULT_ADAPTER, JudgeModel, default_judge, read_adapter
-from disco_edit.recall.training import mining, mixture, people, trainer
+from disco_edit.recall.training import mining, mixture, people, public, trainer
 from disco_edit.recall.training.calibration import _PENALTY, logistic_regression
 from disco_edit.recall.training.groups import written_groups
 from disco_edit.recall.training.public import HeldOut, training_edits
