@@ -8,7 +8,10 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, overload
 
+from disco_edit.answering import steps
 from disco_edit.answering.answer import Answer, Stream
+from disco_edit.answering.backend import Backend, Steps, results
+from disco_edit.answering.prompts import ChatRecipe, before_text, hop_chat
 from disco_edit.core.errors import InputError
 from disco_edit.core.facts import Fact, FactLike
 from disco_edit.core.messages import Asked, Conversation, Message
@@ -17,15 +20,13 @@ from disco_edit.datasets.records import Edit, facts_of
 from disco_edit.decoding.delta import Delta
 from disco_edit.decoding.engine import Engine
 from disco_edit.decoding.loading import load_model
-from disco_edit.decoding.pairs import Outcome, Pair
+from disco_edit.decoding.pairs import Pair
 from disco_edit.decoding.requests import GenerationParams
 from disco_edit.decoding.text import Tokens, has_chat_template, uses_chat
 from disco_edit.methods.base import Query, Setup
 from disco_edit.methods.examples import hop_prompt
 from disco_edit.methods.reasoning import Reasoning
 from disco_edit.methods.registry import MethodConfig, configure, find_method
-from disco_edit.methods.retrieval import with_recalled_facts
-from disco_edit.methods.told import continuation, recalled
 from disco_edit.methods.weights.base import DeltaMethod, WeightMethod
 from disco_edit.methods.weights.hparams import WeightHyperParams
 from disco_edit.recall import DEFAULT_THRESHOLD
@@ -34,8 +35,6 @@ from disco_edit.recall.memory import Memory, PathLike
 from disco_edit.store.store import Store
 
 CHAT_TOKENS = 128  # the default limit on an answer that may have several lines
-CHAT_DECODER = "regular"
-_HOP_TOKENS = 12  # the limit on the answer to an unedited hop of a chain
 
 
 class Editor:
@@ -87,8 +86,10 @@ class Editor:
             if name:
                 self.memory.store.offer_model(name)
         config = replace(config, hparams=copy(config.hparams))
-        if chat and config.method_class is Reasoning and not config.rule_given:
-            config.hparams.decoder = CHAT_DECODER
+        if chat and config.method_class is Reasoning and config.generating:
+            config = replace(config, method_class=ChatRecipe)
+            if not config.rule_given:  # no rule has shown a gain over a whole reply
+                config.hparams.decoder = "regular"
         if needs_memory:  # demonstrations are retrieved with the memory's encoder
             vars(config.hparams)["sentence_model_name"] = self.memory.store.state().encoder
         self.config = config
@@ -197,10 +198,7 @@ class Editor:
             for n, one in enumerate(questions, start=1)
             for read in [Conversation.of(one, f"question {n}")]
         ]
-        params = replace(self.params, with_original=True)
-        pairs = self.pairs(queries)
-        outcomes = self.engine.generate_with(pairs, params)
-        answers = [self._answer(*one, params) for one in zip(pairs, outcomes, strict=True)]
+        answers = self.answers(queries, replace(self.params, with_original=True))
         return answers if several else answers[0]
 
     def chat(self, messages: Sequence[Message], **options: Any) -> Answer:
@@ -208,30 +206,48 @@ class Editor:
 
         The options are `max_new_tokens`, `stop`, `temperature`, `top_k`, `top_p` and `seed`.
         """
-        pair, params = self.submission(messages, options)
-        [outcome] = self.engine.generate_with([pair], params)
-        return self._answer(pair, outcome, params)
+        return self.answers([_to_reply_to(messages)], self.params.changed(**options))[0]
 
     def stream(self, messages: Sequence[Message], **options: Any) -> Stream:
         """As `chat`, but the text comes in pieces, and the stream's `answer` is set at its end."""
-        pair, params = self.submission(messages, options)
-        return Stream(self.engine.stream(pair, params), partial(self._answer, pair, params=params))
+        query, params = _to_reply_to(messages), self.params.changed(**options)
+        backend = self.engine.scheduler()
+        return Stream(backend, self.answering(backend, query, params, streaming=True))
+
+    def answers(self, queries: Sequence[Query], params: GenerationParams) -> list[Answer]:
+        backend = self.engine.scheduler()
+        return list(results(backend, (self.answering(backend, one, params) for one in queries)))
+
+    def answering(
+        self, backend: Backend, query: Query, params: GenerationParams, streaming: bool = False
+    ) -> Steps[Answer]:
+        """The whole path of one message."""
+        query = yield from self.recalling(backend, query)
+        [pair] = self.pairs([query])
+
+        def original() -> str:
+            return self.answers([query.with_candidates([])], params.for_original())[0].text
+
+        return (yield from steps.reply(backend, query, pair, params, original, streaming))
+
+    def recalling(self, backend: Backend, query: Query) -> Steps[Query]:
+        """The query with its facts, unless it has been given some or the weights hold the edits."""
+        if query.facts or query.candidates is not None or isinstance(self.method, WeightMethod):
+            return query
+        follows_chains = isinstance(self.method, Reasoning | ChatRecipe) and self.config.generating
+        hop = (hop_chat if self.setup.chat else hop_prompt) if follows_chains else None
+        return self._within_window((yield from steps.recall(backend, self.memory, query, hop)))
+
+    def recalled(self, queries: Sequence[Query]) -> list[Query]:
+        backend = self.engine.scheduler()
+        return list(results(backend, (self.recalling(backend, query) for query in queries)))
 
     def pairs(self, queries: Sequence[Query]) -> list[Pair]:
-        """The method's pair for each query. A query without facts gets them from the memory."""
+        """The method's pair for each recalled query. Without a fact, the model is as it was."""
         if not (self.keeps_spaces or self.setup.chat):  # a chat's messages stay as they are
             queries = [query.stripped() for query in queries]
-        if isinstance(self.method, WeightMethod) or all(query.facts for query in queries):
-            pairs = self.method.pairs(queries)
-        else:
-            follows_chains = isinstance(self.method, Reasoning) and self.config.generating
-            answer_hops = self._answer_hops if follows_chains else None
-            found = with_recalled_facts(queries, self.memory, answer_hops)
-            edited = iter(self.method.pairs([query for query in found if query.facts]))
-            pairs = [
-                self._fit_facts(next(edited), query, asked) if query.facts else self.unedited(asked)
-                for query, asked in zip(found, queries, strict=True)
-            ]
+        edited = iter(self.method.pairs([query for query in queries if query.is_edited]))
+        pairs = (next(edited) if query.is_edited else self._unedited(query) for query in queries)
         return [self._framed(pair, query) for pair, query in zip(pairs, queries, strict=True)]
 
     @property
@@ -248,11 +264,12 @@ class Editor:
         )
         return replace(pair, informed=informed, plain=plain, source=query.source)
 
-    def continuing(self, text: str) -> Pair:
+    def continuing(self, text: str, query: Query | None = None) -> Pair:
         """The pair that continues a plain text, under the edited weights or after its facts."""
         if isinstance(self.method, WeightMethod):
             return self.method.continuing(text)
-        return continuation(text, recalled([{"role": "user", "content": text}], self.memory))
+        query = query or self.recalled([Query([{"role": "user", "content": text}])])[0]
+        return Pair.alone(before_text(query) + text)
 
     def apply(self, edits: Sequence[Edit]) -> None:
         """Hold all of these edits at once, in the weights or in the memory."""
@@ -271,55 +288,29 @@ class Editor:
                 saved.copy_from(store)
             saved.set_model(self._model_name)
 
-    def submission(
-        self, messages: Sequence[Message], options: Mapping[str, Any]
-    ) -> tuple[Pair, GenerationParams]:
-        """What a scheduler needs to reply to a conversation."""
-        params = self.params.changed(**options)
-        conversation = Conversation.to_reply_to(messages)
-        [pair] = self.pairs([Query(conversation.messages, source="the conversation")])
-        return pair, params
-
-    def _answer(self, pair: Pair, outcome: Outcome, params: GenerationParams) -> Answer:
-        def original() -> str:
-            alone = Pair.alone(pair.plain)
-            return self.engine.generate_with([alone], params.for_original())[0].answer.text
-
-        answer = outcome.answer
-        known = answer if pair.unedited else outcome.original
-        facts = list(outcome.facts or ())
-        return Answer(answer.text, known.text if known else original, facts, answer.finish_reason)
-
-    def _answer_hops(self, questions: Sequence[str]) -> list[str]:
-        """The unedited model's short answers. An answer that was cut names no entity."""
-        pairs = [Pair.alone(hop_prompt(question)) for question in questions]
-        answers = (one.answer for one in self.engine.generate(pairs, _HOP_TOKENS))
-        return [a.text.rstrip(".") if a.finish_reason == "stop" else "" for a in answers]
-
-    def unedited(self, query: Query) -> Pair:
-        """The pair that asks the model as it was."""
+    def _unedited(self, query: Query) -> Pair:
         template = self.config.hparams.original_template
-        prompt = self.setup.original(query.prompt, template, query.earlier)
-        return replace(Pair.alone(prompt), facts=())
+        return Pair.alone(self.setup.original(query.prompt, template, query.earlier))
 
-    def _fit_facts(self, pair: Pair, query: Query, asked: Query) -> Pair:
+    def _within_window(self, query: Query) -> Query:
         """Leave out the last facts if the window is short."""
 
-        def with_first(count: int) -> Pair:
-            if count == len(query.facts):
-                return pair
-            return self.method.pairs([replace(query, facts=query.facts[:count])])[0]
+        def with_first(count: int) -> Query:
+            late, reason = query.used[count:], "it does not fit into the model's window"
+            own = [one.left_out(reason) if one in late else one for one in query.candidates or ()]
+            return query.with_candidates(own)
 
         def prompt(further: int) -> Tokens:
-            return self.engine.codec.prompt(with_first(1 + further).informed)
+            return self.engine.codec.prompt(self.pairs([with_first(1 + further)])[0].informed)
 
-        window, limit = self.engine.window, self.params.max_new_tokens
-        count = 1 + max(0, window.most_that_fit(len(query.facts) - 1, prompt, limit))
-        fitted = with_first(count)
-        fitted = replace(fitted, facts=fitted.facts or tuple(query.facts[:count]))
-        if query.prompt != asked.prompt:  # an alias was replaced, for the informed stream only
-            return replace(fitted, plain=self.unedited(asked).plain)
-        return fitted
+        if (count := len(query.used)) < 2:
+            return query
+        further = self.engine.window.most_that_fit(count - 1, prompt, self.params.max_new_tokens)
+        return with_first(1 + max(0, further))
+
+
+def _to_reply_to(messages: Sequence[Message]) -> Query:
+    return Query(Conversation.to_reply_to(messages).messages, source="the conversation")
 
 
 def weight_delta(

@@ -1,10 +1,13 @@
 """What an `Editor` answers, whole or in pieces."""
 
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, field
 
+from disco_edit.answering.backend import Backend, Steps
 from disco_edit.core.facts import Fact
 from disco_edit.decoding.pairs import FinishReason, Outcome
+from disco_edit.recall.gate import Candidate
 
 
 class _LazyOriginal:
@@ -30,21 +33,32 @@ class Answer:
     """The stored facts that were used. Without any, `text` is `original`."""
     finish_reason: FinishReason = "stop"
     """`length` if the text was cut at `max_new_tokens`."""
+    candidates: list[Candidate] = field(default_factory=list, repr=False, compare=False)
+    """Every fact that the gate judged, with the reason that it was or was not used."""
+    quoted: bool = False
+    """Whether the text is a `verbatim` fact's own, which no model wrote."""
+    outcome: Outcome | None = field(default=None, repr=False, compare=False)
+    """The tokens of a text that the model wrote."""
 
 
 class Stream(Iterator[str]):
     """The pieces of an answer's text. Nothing more is generated once they are no longer read."""
 
-    def __init__(
-        self, pieces: Generator[str, None, Outcome], answer_of: Callable[[Outcome], Answer]
-    ) -> None:
+    def __init__(self, backend: Backend, steps: Steps[Answer]) -> None:
         self.answer: Answer | None = None
         """The whole answer, after the last piece."""
 
-        def each() -> Generator[str, None, None]:
-            self.answer = answer_of((yield from pieces))
+        def pieces() -> Generator[str, None, None]:
+            with closing(steps):
+                try:
+                    while True:
+                        if piece := next(steps):
+                            yield piece
+                        backend.step()
+                except StopIteration as done:
+                    self.answer = done.value
 
-        self._pieces = each()
+        self._pieces = pieces()
 
     def __next__(self) -> str:
         return next(self._pieces)

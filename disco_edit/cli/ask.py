@@ -118,27 +118,25 @@ def ask(
             *loaded, memory=stored, config=config, template_options=template, **settings
         )
         facts = [Fact(fact[0].strip(), fact[1].strip())] if fact else []
-        query = Query([{"role": "user", "content": question}], facts)
-        [pair] = editor.pairs([query])
+        [query] = editor.recalled([Query([{"role": "user", "content": question}], facts)])
         # Without a fact nothing has changed, so a sample must not make it look as if it had.
-        sampling = None if pair.facts == () else sampling
+        sampling = sampling if query.facts else None
         params = replace(editor.params, sampling=sampling, with_original=True, explain=explain)
-        [outcome] = editor.engine.generate_with([pair], params)
-        assert outcome.original is not None
-        show(f"before: {outcome.original.text}")
-        show(f"after:  {outcome.answer.text}")
-        if outcome.answer.finish_reason == "length":
+        [answer] = editor.answers([query], params)
+        show(f"before: {answer.original}")
+        show(f"after:  {answer.text}")
+        if answer.finish_reason == "length":
             note("The answer was cut at the limit. Raise --max_new_tokens for the rest.")
         if stored:
-            used = [f"fact {one.id}: {one}" for one in outcome.facts or ()]
+            used = [f"fact {one.id}{', quoted' * answer.quoted}: {one}" for one in answer.facts]
             for line in used or ["No stored fact applies."]:
                 show(line)
         if explain:
             print()
             if stored:
-                print_candidates(stored.explain(question), threshold)
-            if outcome.steps:  # a quoted answer has none
-                _print_steps(outcome.steps, ("edited", "original"))
+                print_candidates(answer.candidates)
+            if answer.outcome and answer.outcome.steps:
+                _print_steps(answer.outcome.steps, ("edited", "original"))
         return
 
     tuning = given(alpha=alpha, lam=lam, lower_bound=lower_bound, upper_bound=upper_bound)

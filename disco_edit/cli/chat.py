@@ -71,7 +71,7 @@ def chat(
         if stream.answer.finish_reason == "length":
             note("  (cut at --max_new_tokens)")
         for fact in stream.answer.facts:
-            note(f"  fact {fact.id}: {fact}")
+            note(f"  fact {fact.id}{', quoted' * stream.answer.quoted}: {fact}")
         messages = [*asked, {"role": "assistant", "content": stream.answer.text}]
 
 

@@ -26,7 +26,7 @@ from disco_edit.recall import DEFAULT_THRESHOLD
 from disco_edit.store.store import Store
 
 if TYPE_CHECKING:
-    from disco_edit.recall.candidates import Candidate
+    from disco_edit.recall.gate import Candidate
 
 _EXAMPLES_FROM_SCRATCH, _EXAMPLES_TO_GO_ON = 200_000, 10_000
 _SHOWN = 24  # tokens of a fact
@@ -44,7 +44,7 @@ def recall(
     Conversation.of(question)
     Store(memory)  # a missing file is refused, and not made
     stored = disco_edit.Memory(memory, gate=gate, threshold=threshold, device=device or 0)
-    print_candidates(stored.explain(question), threshold)
+    print_candidates(stored.explain(question))
 
 
 def test(
@@ -135,7 +135,7 @@ def train(
     print(f"Wrote {out}. Use it with --gate, and check it with `memory test` on other questions.")
 
 
-def print_candidates(candidates: Sequence["Candidate"], threshold: float) -> None:
+def print_candidates(candidates: Sequence["Candidate"]) -> None:
     if not candidates:
         print("The memory holds no facts.")
         return
@@ -144,13 +144,14 @@ def print_candidates(candidates: Sequence["Candidate"], threshold: float) -> Non
             ">" if candidate.used else "",
             f"{candidate.score:.3f}",
             (candidate.used and candidate.need) or "",
-            f"{candidate.fact.id}" + (f" after {candidate.follows}" if candidate.follows else ""),
+            str(candidate.fact.id or ""),
             shortened(str(candidate.fact), _SHOWN),
+            candidate.reason,
         ]
         for candidate in candidates
     ]
-    title = f"The candidate facts; > marks those that are used, from a score of {threshold:g}"
-    print_table(title, ["", "score", "need", "id", "fact"], rows)
+    title = "The candidate facts; > marks those that are used"
+    print_table(title, ["", "score", "need", "id", "fact", "why"], rows)
 
 
 def _read(

@@ -40,6 +40,10 @@ def serve(
         int, Option(min=1, help="The requests that may wait or run. Further ones get 429.")
     ] = 128,
     timeout: Annotated[float, Option(min=0.1, help="The upstream's longest silence, in s.")] = 300,
+    extra_calls: Annotated[
+        bool,
+        Option("--extra-calls", help="Let the proxy ask the upstream for the hops of a chain."),
+    ] = False,
     hit_log: Annotated[
         bool, Option("--hit-log", help="Keep recent questions in RAM, for the console.")
     ] = False,
@@ -62,6 +66,8 @@ def serve(
             "--model, --system, --max_new_tokens and the chat template's flags do not go with "
             "--upstream."
         )
+    if extra_calls and not upstream:
+        raise InputError("--extra_calls goes with --upstream only.")
     keys, upstream_key = Keys.for_host(host), key_in(UPSTREAM_KEY)
     url = None if upstream is None else _base_url(upstream)
     saved_model = Store(memory).state().model if memory.exists() else None
@@ -89,7 +95,7 @@ def serve(
                 note(f"{name} uses no chat template, so it reads only a chat's last message.")
             backend = LocalModel(editor, name, observer)
         else:
-            backend = Proxy(str(url), upstream_key, timeout, stored, observer)
+            backend = Proxy(str(url), upstream_key, timeout, stored, observer, extra_calls)
         address = f"http://{f'[{host}]' if ':' in host else host}:{listening.getsockname()[1]}"
         note(f"Serving {stored.store.count()} fact(s) at {address}/v1. The console is {address}/")
         run(create_app(backend, stored, observer, keys, max_requests), listening)

@@ -24,6 +24,18 @@ class InputError(ValueError):
     """Something that the user gave us is wrong. The message says where, and what to do."""
 
 
+class ContextLengthError(InputError):
+    """A prompt and its answer do not fit into the model's window."""
+
+
+class UpstreamError(InputError):
+    """The server that was asked in place of a local model gave no answer."""
+
+    def __init__(self, message: str, late: bool = False) -> None:
+        super().__init__(message)
+        self.late = late
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that names the choice nearest to a wrong `word`, or else every choice."""
     known = list(dict.fromkeys(choices))

@@ -25,7 +25,7 @@ _JSON = re.compile(r'(?:^\w+(?: \w+)?: *)?((?:\[\s*)?\{)(?=\s*")', re.MULTILINE)
 _BLOCK_END = re.compile(r" *(?:$|\r|</)", re.MULTILINE)
 _MOST_OBJECTS = 200  # that are tried in one message
 _INSTRUCTING = "system", "developer"
-_ROLES = "system", "user", "assistant", "tool"
+_ROLES = *_INSTRUCTING, "user", "assistant", "tool"
 
 Message = Mapping[str, str]
 Asked = str | Sequence[Message]
@@ -42,6 +42,10 @@ class Conversation:
     def of(cls, question: Asked, where: str = "the question") -> "Conversation":
         """From a question or chat messages."""
         given = [{"role": "user", "content": question}] if isinstance(question, str) else question
+        if isinstance(given, Sequence):  # an assistant's call of a tool may have no content
+            given = [
+                as_text(t) if isinstance(t, dict) and t.get("tool_calls") else t for t in given
+            ]
         if not isinstance(given, Sequence) or not all(map(_is_message, given)):
             raise InputError(
                 f"{where}: must be some text, or a list of messages that each have a 'role' and "
@@ -171,12 +175,14 @@ def as_text(turn: Mapping[str, Any]) -> Message:
     return {"role": str(turn.get("role")), "content": said}
 
 
-def with_calls_as_text(question: Asked) -> Asked:
-    """An assistant's call of a tool may have no `content`, which `Conversation.of` refuses."""
-    if isinstance(question, str) or not isinstance(question, Sequence):
-        return question
-    turns: Sequence[Any] = question
-    return [as_text(t) if isinstance(t, Mapping) and t.get("tool_calls") else t for t in turns]
+def readable(messages: Sequence[Message]) -> list[Message]:
+    """What the gate can read of any client's messages: of a long question, only its two ends."""
+    asked = [number for number, message in enumerate(messages) if message["role"] == "user"]
+    question = both_ends(messages[asked[-1]]["content"], MAX_QUESTION) if asked else ""
+    if not question.strip():
+        return []
+    earlier, later = messages[: asked[-1]], messages[asked[-1] + 1 :]
+    return [*earlier, {"role": "user", "content": question}, *later]
 
 
 def _is_message(message: object) -> bool:

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import defaultdict, deque
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 from weakref import WeakSet
@@ -109,12 +109,12 @@ class Engine:
                 original = self._best(both.plain, both.plain.exp(), golds[n])
                 divergence = float(rules.divergence(both.informed, both.plain).mean())
                 for index in probes:
-                    rule, facts = pairs[index].rule, pairs[index].facts
+                    rule = pairs[index].rule
                     scores = rule(*both)
                     answer = self._best(scores, rule.probabilities(scores), golds[n])
                     per_token = both.at(self.runner.tensor(answer.ids))
                     own = trace(rule, answer, per_token, [True] * len(per_token), self.codec)
-                    outcomes[index] = Outcome(answer, original, divergence, [], own, facts)
+                    outcomes[index] = Outcome(answer, original, divergence, [], own)
             return [outcomes[index] for index in range(len(pairs))]
 
         return self._sizing.shrinking(scored)
@@ -133,7 +133,7 @@ class Engine:
         prompts = [self.window.informed_tokens(pair) for pair in pairs]
         lengths = [len(p) + len(answer) for p, answer in zip(prompts, answers, strict=True)]
         cache = self._prefix_cache()
-        order = sorted(range(len(pairs)), key=lambda i: self._sort_key(pairs[i]))
+        order = sorted(range(len(pairs)), key=lambda i: self.sort_key(pairs[i]))
         for batch in self._sizing.capacity.batches(order, lengths):
             rows: dict[Any, list[tuple[Tokens, Tokens]]] = defaultdict(list)
             for i in batch:
@@ -179,7 +179,7 @@ class Engine:
         started: deque[list[Request]] = deque()
         while True:
             while not scheduler.saturated and (chunk := next(unread, None)) is not None:
-                distinct = sorted(dict.fromkeys(chunk), key=lambda one: self._sort_key(one[0]))
+                distinct = sorted(dict.fromkeys(chunk), key=lambda one: self.sort_key(one[0]))
                 requests = {submission: scheduler.add(*submission) for submission in distinct}
                 started.append([requests[submission] for submission in chunk])
             if not started:
@@ -189,21 +189,6 @@ class Engine:
                     raise request.error
             while started and all(request.finished for request in started[0]):
                 yield [request.outcome for request in started.popleft() if request.outcome]
-
-    def stream(self, pair: Pair, params: GenerationParams) -> Generator[str, None, Outcome]:
-        """Yield the answer in pieces as it is generated, and return its outcome."""
-        scheduler, sent = self.scheduler(), 0
-        request = scheduler.add(self.fit([pair], [params.max_new_tokens])[0], params)
-        while True:
-            scheduler.step()
-            if request.error:
-                raise request.error
-            text = request.settled_text()
-            if piece := text[sent:]:
-                sent = len(text)
-                yield piece
-            if request.outcome:
-                return request.outcome
 
     def open_batch(
         self, pairs: Sequence[Pair], room: int, original_tokens: int, *, informed: bool
@@ -226,7 +211,7 @@ class Engine:
             prefix_cache.shrink(self._sizing.capacity.tokens)
         return prefix_cache
 
-    def _sort_key(self, pair: Pair) -> tuple[int, Tokens]:
+    def sort_key(self, pair: Pair) -> tuple[int, Tokens]:
         """Prefix trees gain from neighbours with a common prefix, and padding from like lengths."""
         prompt = self.window.informed_tokens(pair)
         return 0 if self.runner.supports_tree_attention else len(prompt), prompt

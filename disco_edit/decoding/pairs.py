@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 from disco_edit.decoding.model_runner import Change
 from disco_edit.decoding.rules import RULES, Rule
@@ -28,16 +28,8 @@ class Pair:
     """Whether the plain stream follows the original answer instead of the chosen tokens."""
     draw: int = 0
     """Pairs that differ only in this number are sampled independently."""
-    next_step: "Callable[[Pair, Output], Pair | None] | None" = None
-    """Gets this pair and its generated answer. Returns the next pair, or None to accept it."""
-    settled: Callable[[str], bool] | None = None
-    """Whether `next_step` accepts every answer that starts with a text, so that it can stream."""
-    quote: str = ""
-    """A stored answer, which is given in place of a generated one."""
     delta: Callable[[], Change] | None = None
     """Computes the weight change of the informed stream, when that stream is about to run."""
-    facts: tuple[Any, ...] | None = field(default=None, compare=False)
-    """The facts that a memory put into the prompt."""
     source: str = field(default="the question", compare=False)
     """How an error message names this pair."""
 
@@ -96,7 +88,6 @@ class Outcome:
     """The leading candidates of each step, where an explanation was asked for."""
     trace: list[TokenScore] = field(default_factory=list)
     """The probabilities and the score of each token of the answer."""
-    facts: tuple[Any, ...] | None = None
-    """The `facts` of the pair that gave the answer."""
+    prompt_tokens: int = 0
     log_likelihoods: tuple[float, float] | None = None
     """Under teacher forcing, the gold answer's mean for each token, edited and unedited."""

@@ -1,6 +1,5 @@
 """A request to generate one answer: its parameters, its room in the window, and its state."""
 
-import sys
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +9,7 @@ from typing import Any
 
 import torch
 
-from disco_edit.core.errors import InputError
+from disco_edit.core.errors import ContextLengthError, InputError
 from disco_edit.core.settings import given
 from disco_edit.decoding.distributions import trace
 from disco_edit.decoding.pairs import FinishReason, Outcome, Output, Pair, TokenScore
@@ -53,10 +52,10 @@ class ContextWindow:
             return max(self.informed_tokens(pair, demonstrations), plain, key=len)
 
         if (kept := self.most_that_fit(count, longer, answer_length)) < 0:
-            raise InputError(
+            raise ContextLengthError(
                 f"{pair.source}: the prompt has {len(longer(0))} tokens without demonstrations, "
                 f"and the answer needs {answer_length}, but the model's window is {self.size}. "
-                "Shorten the text, or use a model with a longer window."
+                "Shorten the text, lower the limit on the answer, or use a longer window."
             )
         return pair if kept == count else replace(pair, demonstrations=pair.demonstrations[:kept])
 
@@ -75,8 +74,8 @@ class GenerationParams:
     explain: bool = False
     original: "GenerationParams | None" = None
     """The parameters of the original answer. By default it is greedy, with the same limits."""
-    quote: "GenerationParams | None" = None
-    """The limits on a quoted answer. By default it is given whole."""
+    shrinks: bool = False
+    """Whether `max_new_tokens` gives way to the room that the window has left."""
     strip: bool = True
     """False for the continuation of a text, whose outer spaces matter."""
 
@@ -93,19 +92,19 @@ class GenerationParams:
         stop: str | Sequence[str] | None = None,
         **sampling: Any,
     ) -> "GenerationParams":
-        """With a user's options. Unlike the defaults, these limits also cut a quoted answer."""
+        """With a user's options."""
         stops = (stop,) if isinstance(stop, str) else stop or ()
         if not isinstance(stops, Sequence) or not all(isinstance(one, str) for one in stops):
             raise InputError(f"stop must be a string or a list of strings, not {stop!r}.")
-        quote = self.quote or GenerationParams(sys.maxsize, stop=())
-        limit = given(max_new_tokens=max_new_tokens)
         return replace(
             self,
-            **limit,
+            **given(max_new_tokens=max_new_tokens),
             stop=(*self.stop, *stops),
             sampling=Sampling.from_options(sampling),
-            quote=replace(quote, **limit, stop=tuple(stops)),
         )
+
+    def before_stop(self, text: str) -> str:
+        return min((text.partition(stop)[0] for stop in self.stop), key=len, default=text)
 
     def for_original(self) -> "GenerationParams":
         return self.original or replace(self, sampling=None, with_original=False, explain=False)
@@ -115,24 +114,25 @@ class Request:
     """When it is `finished`, it has an `outcome` or an `error`, unless it was aborted."""
 
     def __init__(self, pair: Pair, params: GenerationParams, window: ContextWindow) -> None:
-        self.params, self._window, self._codec = params, window, window.codec
+        self._codec = codec = window.codec
+        self.plain = codec.prompt(pair.plain)
+        if params.shrinks and window.holds_answer:
+            room = window.size - max(len(window.informed_tokens(pair, 0)), len(self.plain))
+            params = replace(params, max_new_tokens=max(1, min(params.max_new_tokens, room)))
+        self.params, self.pair = params, window.fit(pair, params.max_new_tokens)
+        self.informed = window.informed_tokens(self.pair)
+        self.target = codec.answer(pair.target)
+        if pair.is_chat:  # the target may also open the reply, with no space before it
+            self.target += codec.answer(pair.target, chat=True)
         self.original: Output | None = None
         self.finished = False
         self.outcome: Outcome | None = None
         self.error: Exception | None = None
-        self.plain = self._codec.prompt(pair.plain)
-        self.start(pair)
+        self.start()
 
-    def start(self, pair: Pair) -> None:
-        """Begin the answer from its first token: at first, for a method's next step, or again."""
-        self.pair = self._window.fit(pair, self.params.max_new_tokens)
-        if (plain := self._codec.prompt(pair.plain)) != self.plain:
-            self.plain, self.original = plain, None
-        self.informed = self._window.informed_tokens(self.pair)
-        self.target = self._codec.answer(pair.target)
-        if pair.is_chat:  # the target may also open the reply, with no space before it
-            self.target += self._codec.answer(pair.target, chat=True)
-        sampling = self.params.sampling
+    def start(self) -> None:
+        """Begin the answer from its first token, at first or after the batch has failed."""
+        pair, sampling = self.pair, self.params.sampling
         self.generator = sampling.generator((pair.informed, pair.draw)) if sampling else None
         self.finish_reason: FinishReason | None = None
         self.ids: list[int] = []
@@ -150,9 +150,7 @@ class Request:
     def needs_original(self) -> bool:
         rule = self.pair.rule
         read = rule.reads_outdated or (self.pair.own_prefix and rule.reads_plain)
-        return self.original is None and (
-            (read and not self.pair.quote) or self.params.with_original
-        )
+        return self.original is None and (read or self.params.with_original)
 
     @property
     def repeats_original(self) -> bool:
@@ -191,33 +189,21 @@ class Request:
         return self._skipped > 0 and not self._codec.decode([token]).strip()
 
     def settled_text(self) -> str:
-        """The start of the answer, as far as no later token or step can change it."""
+        """The start of the answer, as far as no later token can change it."""
         if self.outcome:
             return self.outcome.answer.text
-        text, pair = self._decode(self.ids).rstrip("\ufffd"), self.pair
+        text = self._decode(self.ids).rstrip("\ufffd")
         for stop in self.params.stop:
             begun = [size for size in range(1, len(stop)) if text.endswith(stop[:size])]
             text = text[: len(text) - max(begun, default=0)]
-        text = self._stripped(text)
-        return text if not pair.next_step or (pair.settled and pair.settled(text)) else ""
-
-    def quoted(self) -> Outcome:
-        text, limits = self.pair.quote, self.params.quote
-        if limits:
-            text = _before(limits.stop, text)
-        whole = self._codec.text(text)
-        ids = list(whole[: limits.max_new_tokens] if limits else whole)
-        cut = len(ids) < len(whole)
-        text = self._stripped(self._codec.decode(ids) if cut else text)
-        answer = Output(text, ids, [1.0] * len(ids), finish_reason="length" if cut else "stop")
-        return Outcome(answer, self.original, facts=self.pair.facts)
+        return self._stripped(text)
 
     def result(self) -> Outcome:
         if not self.ids:  # the reasoning took every token
             cut = Output("", [], [], finish_reason="length")
-            return Outcome(cut, self.original, facts=self.pair.facts)
+            return Outcome(cut, self.original, prompt_tokens=len(self.informed))
         text = self._decode(self.ids[:-1] if self._is_end(self.ids[-1]) else self.ids)
-        text = _before(self.params.stop, text)
+        text = self.params.before_stop(text)
         count, reason = len(self.ids), self.finish_reason or "length"
         # A last token such as ".\n" holds text, and so stays in the answer.
         if reason == "stop" and self._decode(self.ids[:-1]).startswith(text.rstrip()):
@@ -234,7 +220,7 @@ class Request:
             fmean(divergences) if divergences else None,
             self.candidates[: len(self.ids)],
             trace(self.pair.rule, answer, per_token, contrasted, self._codec),
-            self.pair.facts,
+            len(self.informed),
         )
 
     def _stripped(self, text: str) -> str:
@@ -252,7 +238,3 @@ class Request:
             stop in self._codec.tokenizer.decode(self.ids[-len(stop.encode()) - 1 :])
             for stop in self.params.stop
         )
-
-
-def _before(stops: tuple[str, ...], text: str) -> str:
-    return min((text.partition(stop)[0] for stop in stops), key=len, default=text)

@@ -86,7 +86,7 @@ class Scheduler:
             self._batch, self._unsynced = None, []
             for request in self._unfinished.keys() - queued:
                 if not request.needs_original:
-                    request.start(request.pair)
+                    request.start()
                     self._enqueue(request)
             raise
 
@@ -100,12 +100,8 @@ class Scheduler:
         number = self._unfinished.setdefault(request, next(self._counter))
         if request.original and request.repeats_original:
             original = request.original
-            self._finish(request, Outcome(original, original, facts=request.pair.facts))
-        elif request.needs_original:
-            return
-        elif request.pair.quote:
-            self._finish(request, request.quoted())
-        else:
+            self._finish(request, Outcome(original, original, prompt_tokens=len(request.plain)))
+        elif not request.needs_original:
             alone = self._prefix_cache.runner.runs_alone(_length(request))
             heappush(self._waiting[request.pair.delta, alone], (number, request))
 
@@ -201,19 +197,14 @@ class Scheduler:
                 if request.finish_reason:
                     ended.add(request)
                     self._finish(request, request.result())
-            except Exception as error:  # also from a method's next step
+            except Exception as error:
                 self._finish(request, None, error)
         return ended
 
     def _finish(
         self, request: Request, outcome: Outcome | None, error: Exception | None = None
     ) -> None:
-        """Record the result, unless the method takes another step, and start any dependents."""
-        next_step = request.pair.next_step
-        if outcome and next_step and (pair := next_step(request.pair, outcome.answer)):
-            request.start(pair)
-            self._enqueue(request)
-            return
+        """Record the result, and start the requests that wait for it."""
         request.outcome, request.error, request.finished = outcome, error, True
         del self._unfinished[request]
         if request not in self._dependents:

@@ -69,8 +69,8 @@ class Runtime:
             self._editors[generating] = Editor(
                 self.model, self.tokenizer, memory=self.memory, chat=False, config=config
             )
-        pairs = self._editors[generating].pairs(queries)
-        return [_as_asked(*one) for one in zip(pairs, questions, strict=True)]
+        queries = (editor := self._editors[generating]).recalled(queries)
+        return list(map(_as_asked, editor.pairs(queries), queries, questions))
 
     def _encoder(self) -> Encoder:
         return load_encoder(self.hparams.sentence_model_name, pick_device(self.hparams.device))
@@ -80,8 +80,8 @@ def _text(question: RowQuestion) -> str:
     return question.text if isinstance(question, Turn) else question
 
 
-def _as_asked(pair: Pair, question: RowQuestion) -> Pair:
-    if pair.facts == ():  # the base model goes on from the caller's own text
+def _as_asked(pair: Pair, query: Query, question: RowQuestion) -> Pair:
+    if not query.is_edited:  # the base model goes on from the caller's own text
         return Pair.alone(question)
     return _in_turn(pair, question) if isinstance(question, Turn) else pair
 

@@ -39,10 +39,10 @@ class TextModel:
         return [outcome.answer.text for outcome in outcomes]
 
     def _fitted(self, context: str | Tokens, room: int) -> Pair:
-        """A context that is too long loses its beginning. A stored answer is never quoted."""
+        """A context that is too long loses its beginning."""
         codec, start = self.engine.codec, min(-1, room - self.engine.window.size)
         text = context if isinstance(context, str) else codec.decode(context)
-        pair = replace(self.pair(text), quote="")
+        pair = self.pair(text)
         informed, plain = (
             codec.prompt(context if prompt == text else prompt)[start:]
             for prompt in (pair.informed, pair.plain)

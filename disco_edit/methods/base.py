@@ -1,7 +1,8 @@
 """What a method is given, and what it returns."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, Protocol
 
 from disco_edit.core.facts import Fact
@@ -10,10 +11,8 @@ from disco_edit.datasets.records import Edit, Kind
 from disco_edit.decoding.engine import Engine
 from disco_edit.decoding.pairs import Pair
 from disco_edit.decoding.text import Chat, Prompt
-from disco_edit.recall.candidates import Candidate
-from disco_edit.recall.chains import Chain
-
-NEWEST = "(newest) "
+from disco_edit.recall.gate import Candidate
+from disco_edit.recall.search import without_aliases
 
 Progress = Callable[[Sequence[Any], str], Iterable[Any]]
 """Wraps the items of a long job, to show how far it is."""
@@ -30,16 +29,19 @@ class Query:
     """In a benchmark, the kind of probe."""
     record: Edit | None = None
     """In a benchmark, what the protocol lets a method know of the probe's record."""
-    newest: frozenset[str] = frozenset()
-    """Where facts may conflict, the prompts of the newest ones."""
     source: str = "the question"
     """How an error message names this query."""
-    chain: Chain | None = None
-    """The hops that a memory has followed for the question, with those that are not edited."""
-    found: Mapping[Fact, Candidate] = field(default_factory=dict, compare=False)
-    """How the gate judged each fact that it chose."""
+    candidates: Sequence[Candidate] | None = None
+    """How recall judged each fact that it found. None until then, and where facts are given."""
     later: Sequence[Message] = ()
     """What an agent has done since the question. Only the gate reads it."""
+
+    @classmethod
+    def of(cls, messages: Sequence[Message], source: str = "the question") -> "Query":
+        """From messages that may go on after the user's last one."""
+        asked = (number for number, turn in enumerate(messages, 1) if turn["role"] == "user")
+        end = max(asked, default=0)
+        return cls(messages[:end], source=source, later=messages[end:])
 
     @classmethod
     def probe(
@@ -52,6 +54,10 @@ class Query:
             return cls(messages, source=source)
         facts = [Fact(edit.prompt, edit.target, edit.subject) for edit in record.facts]
         return cls(messages, facts, kind, record, source=source)
+
+    def with_candidates(self, candidates: Sequence[Candidate]) -> "Query":
+        facts = [one.fact for one in candidates if one.used and one.fact.id]
+        return replace(self, facts=facts, candidates=candidates)
 
     def stripped(self) -> "Query":
         """With no spaces around the question."""
@@ -67,6 +73,25 @@ class Query:
         return self.messages[:-1]
 
     @property
+    def without_aliases(self) -> str:
+        """The question, with each subject's own name in the place of an alias."""
+        return reduce(without_aliases, self.facts, self.prompt)
+
+    @property
+    def used(self) -> list[Candidate]:
+        return [one for one in self.candidates or () if one.used]
+
+    @property
+    def is_edited(self) -> bool:
+        """False if a memory was searched and gave no fact."""
+        return bool(self.facts) or self.candidates is None
+
+    @property
+    def told(self) -> Sequence[Fact]:
+        """The facts, with any hops of their chain that the model has answered."""
+        return [one.fact for one in self.used] or self.facts
+
+    @property
     def edit(self) -> Edit:
         """The record, or else the facts in the form of one."""
         first, *further = (Edit(f.prompt, f.target, subject=f.subject) for f in self.facts)
@@ -74,7 +99,8 @@ class Query:
 
     def marked(self, prompt: str) -> str:
         """A fact's prompt as the model reads it."""
-        return NEWEST + prompt if prompt in self.newest else prompt
+        is_newest = any(one.newest and one.fact.prompt == prompt for one in self.used)
+        return f"(newest) {prompt}" if is_newest else prompt
 
 
 @dataclass(frozen=True)
@@ -107,15 +133,14 @@ class Setup:
 
     def turn(self, text: str, earlier: Sequence[Message]) -> Chat:
         """The user's turn. A conversation's own system prompt takes the place of `system`."""
-        turns, system = tuple((turn["role"], turn["content"]) for turn in earlier), self.system
-        if turns and turns[0][0] == "system":
-            system, turns = turns[0][1], turns[1:]
-        return Chat(text, system=system, earlier=turns)
+        turns = tuple((t["role"].replace("developer", "system"), t["content"]) for t in earlier)
+        has_own = bool(turns) and turns[0][0] == "system"
+        return Chat(text, system=None if has_own else self.system, earlier=turns)
 
 
 class Method(Protocol):
     """Built as `cls(hparams, setup)`. A class attribute `hparams_class` may name its settings."""
 
     def pairs(self, queries: Sequence[Query]) -> list[Pair]:
-        """One pair of prompts for each query. A pair's `next_step` may lead to further ones."""
+        """One pair of prompts for each query."""
         ...

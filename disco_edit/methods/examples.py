@@ -13,7 +13,7 @@ def dialogue(facts: Sequence[Fact], question: str) -> str:
 
 def hop_prompt(question: str) -> str:
     """Asks the unedited model for one hop of a chain."""
-    return dialogue(_HOPS, question)
+    return dialogue(HOPS, question)
 
 
 def _example(*texts: str) -> str:
@@ -22,8 +22,8 @@ def _example(*texts: str) -> str:
     return f"{dialogue(facts, asked.prompt)} {asked.target}\n\n"
 
 
-# The examples are model-written, and drawn from no benchmark.
-_HOPS = (
+# The examples are model-written. They were tuned on zsRE, and several follow its question templates.
+HOPS = (
     Fact("Who is the composer of Bolero?", "Maurice Ravel"),
     Fact("What is the country of citizenship of Frida Kahlo?", "Mexico"),
     Fact("What is the manufacturer of the Walkman?", "Sony"),

@@ -107,17 +107,17 @@ class DISCO(InContextMethod):
 
     def prompt(self, query: Query) -> str:
         if not self.hparams.paraphrase:
-            return _new_fact(query, query.prompt)
+            return _new_fact(query, query.without_aliases)
         fact, paraphrase = query.facts[0], query.record and query.record.rephrase
         return (
             f"{_new_facts(query)}"
             f"First Prompt: {_stated(paraphrase or fact.prompt, fact.target)}\n"
-            f"Second Prompt: {query.prompt}"
+            f"Second Prompt: {query.without_aliases}"
         )
 
     def search(self, query: Query) -> str:
         by_question = query.kind in (None, "portability")
-        return _new_fact(query, query.prompt if by_question else query.facts[0].prompt)
+        return _new_fact(query, query.without_aliases if by_question else query.facts[0].prompt)
 
 
 class IKE(InContextMethod):
@@ -127,7 +127,7 @@ class IKE(InContextMethod):
     ending = "\n\n"
 
     def prompt(self, query: Query) -> str:
-        return _new_fact(query, query.prompt)
+        return _new_fact(query, query.without_aliases)
 
     def search(self, query: Query) -> str:
         return _new_fact(query, query.facts[0].prompt) + self.ending

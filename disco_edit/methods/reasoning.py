@@ -2,26 +2,32 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from disco_edit.core.facts import Fact
 from disco_edit.core.text import mentions, words
-from disco_edit.decoding.pairs import Output, Pair
+from disco_edit.decoding.pairs import Pair
 from disco_edit.decoding.rules import get_rule
+from disco_edit.decoding.text import Prompt
 from disco_edit.devices import pick_device
 from disco_edit.methods.base import Query, Setup
-from disco_edit.methods.chat import chat_pair, count_questions, strongest
 from disco_edit.methods.examples import CHAINING, EXAMPLES, dialogue
 from disco_edit.methods.hparams import DISCOHyperParams
-from disco_edit.methods.readings import Reading, read
+from disco_edit.recall.gate import Candidate, judge_given
 from disco_edit.recall.index import is_about
-from disco_edit.recall.judge import default_judge
 
-_MASK = "X"
+MASK = re.compile(r"\bX\b")
 _CAPITALISED = re.compile(r"(?<=\w )[A-Z][\w-]*(?: [A-Z0-9][\w-]*)*")
 # The target is copied from the first of these shares of `answer`. Below the second, the question
 # is taken to need a step of reasoning.
 _TARGET, _INFERENCE = 0.7, 0.2
+
+
+@dataclass(frozen=True)
+class MaskedPair(Pair):
+    """Its informed stream reads X for the subject's name, since the name recalls the old answer."""
+
+    unmasked: Prompt = ""
 
 
 class Reasoning:
@@ -29,88 +35,65 @@ class Reasoning:
 
     def __init__(self, hparams: DISCOHyperParams, setup: Setup) -> None:
         self._hparams, self._setup = hparams, setup
-        self._judge = default_judge(pick_device(hparams.device))
         self._rule = get_rule(hparams.decoder, **hparams.rule_options())
 
     def pairs(self, queries: Sequence[Query]) -> list[Pair]:
-        return [self._pair(*one) for one in zip(queries, read(queries, self._judge), strict=True)]
+        given = [(query.prompt, query.facts[0]) for query in queries if not query.used]
+        judged = iter(judge_given(given, pick_device(self._hparams.device)))
+        return [self._pair(query, query.used or [next(judged)]) for query in queries]
 
-    def _pair(self, query: Query, readings: Sequence[Reading]) -> Pair:
-        if self._setup.chat:
-            readings = strongest(readings, query)
-        setup, first = self._setup, readings[0]
-        plain = setup.original(query.prompt, self._hparams.original_template, query.earlier)
+    def _pair(self, query: Query, used: Sequence[Candidate]) -> Pair:
+        question, told, last = query.without_aliases, query.told, used[-1]
+        if last.follows is not None and last.need == "answer" and used[0].need == "infer":
+            told, wanted = [last.fact], "target"  # the chain has reached the answer
+        else:
+            wanted = _wanted(used[0], question)
+        first, *later = facts = [
+            Fact(query.marked(fact.prompt), fact.target.strip(), fact.subject) for fact in told
+        ]
+        inferring = wanted in ("either", "inference")
+        chained = inferring and any(is_about(fact, first.target) for fact in later)
+        # The model follows the last fact most, so the most relevant one goes last.
+        facts = facts if chained else facts[::-1]
         pair = Pair(
-            informed=plain,
-            plain=plain,
+            informed=dialogue(facts, question),
+            plain=self._setup.original(
+                query.prompt, self._hparams.original_template, query.earlier
+            ),
             rule=self._rule,
-            target=first.fact.target.strip() if first.asks_target < _TARGET else "",
+            target="" if wanted == "target" else first.target,
+            demonstrations=EXAMPLES[wanted] + CHAINING * chained,
             own_prefix=self._hparams.original_prefix == "own",
-            facts=tuple(fact for fact in query.facts if any(fact is r.fact for r in readings)),
         )
-        last = readings[-1]
-        if not setup.generating:  # a quoted answer or a second step cannot be teacher-forced
-            pair = _short_answer(pair, query, readings)
-            return replace(pair, informed=setup.framed(str(pair.informed), query.earlier))
-        if last.surely_asked and query.chain and not setup.chat:
-            return replace(pair, quote=last.fact.target)
-        asks_more = setup.chat and count_questions(query.prompt) > 1
-        if last.surely_asked and last.is_long and len(readings) == 1 and not asks_more:
-            return replace(pair, quote=last.fact.target)
-        if setup.chat:
-            return chat_pair(pair, setup.turn(query.prompt, query.earlier), readings)
-        if first.surely_reversed and not query.chain:
-            return replace(pair, quote=first.fact.subject or "")
-        return _short_answer(pair, query, readings)
+        return _masked(pair, first, facts, question) if inferring else pair
 
 
-def _short_answer(pair: Pair, query: Query, readings: Sequence[Reading]) -> Pair:
-    question, wanted = query.prompt, _wanted(readings[0], query.prompt)
-    first, *later = facts = [
-        Fact(query.marked(f.prompt), f.target.strip(), f.subject)
-        for f in (reading.fact for reading in readings)
-    ]
-    inferring = wanted in ("either", "inference")
-    chained = inferring and any(is_about(fact, first.target) for fact in later)
-    # The model follows the last fact most, so the most relevant one goes last.
-    told = facts if chained else facts[::-1]
-    examples = EXAMPLES[wanted] + CHAINING * chained
-    pair = replace(pair, informed=dialogue(told, question), demonstrations=examples)
-    return _masked(pair, first, told, question) if inferring else pair
-
-
-def _wanted(reading: Reading, question: str) -> str:
+def _wanted(first: Candidate, question: str) -> str:
     """The kind of examples that suit what the question wants of its first fact."""
-    if reading.need == "yes-no" and mentions(question, reading.fact.target):
-        return "confirmation"
-    if reading.need in ("reverse", "yes-no"):
-        return reading.need
-    share = reading.asks_target
+    fact, share = first.fact, first.needs.get("answer", _INFERENCE)
+    names_target = mentions(question, fact.target)
+    if first.need == "yes-no":
+        return "confirmation" if names_target else "yes-no"
+    turned = names_target and fact.subject and not mentions(question, fact.subject)
+    if first.need == "reverse" or (turned and not mentions(fact.prompt, fact.target)):
+        return "reverse"
     return "target" if share >= _TARGET else "either" if share >= _INFERENCE else "inference"
 
 
 def _masked(pair: Pair, first: Fact, facts: Sequence[Fact], question: str) -> Pair:
-    """Hide the subject's name from the edited stream, since the name recalls the old answer."""
     subject = first.subject or _shared_name(first.prompt, question)
-    if not subject or re.search(rf"\b{_MASK}\b", dialogue(facts, question)):
+    if not subject or MASK.search(dialogue(facts, question)):
         return pair
     spelling = r"\W*".join(map(re.escape, words(subject)))
     name = re.compile(rf"(?<!\w)(?:the )?{spelling}(?!\w)", re.IGNORECASE)
     if not (spelling and name.search(question) and name.search(first.prompt)):
         return pair
     hidden = [
-        replace(fact, prompt=name.sub(_MASK, fact.prompt)) if is_about(fact, subject) else fact
+        replace(fact, prompt=name.sub("X", fact.prompt)) if is_about(fact, subject) else fact
         for fact in facts
     ]
-    informed = dialogue(hidden, name.sub(_MASK, question))
-
-    def unmask(masked: Pair, answer: Output) -> Pair | None:
-        """An X in the answer may mean the subject or itself, so ask again with the real name."""
-        if not re.search(rf"\b{_MASK}\b", answer.text):
-            return None
-        return replace(masked, informed=pair.informed, next_step=None)
-
-    return replace(pair, informed=informed, next_step=unmask)
+    informed = dialogue(hidden, name.sub("X", question))
+    return MaskedPair(**vars(pair) | {"informed": informed}, unmasked=pair.informed)
 
 
 def _shared_name(prompt: str, question: str) -> str | None:

@@ -1,66 +1,162 @@
 """Following a question one hop at a time, through stored facts and the model's own answers."""
 
-from collections.abc import Generator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 from disco_edit.core.facts import Fact
 from disco_edit.core.messages import Conversation
-from disco_edit.core.text import mentions
-from disco_edit.recall.candidates import MAX_HOPS, Candidate
-from disco_edit.recall.hops import Hop
+from disco_edit.core.text import mentions, words
+from disco_edit.recall.candidates import Asking, Selector, merged
+from disco_edit.recall.features import JudgeInput, Passage
+from disco_edit.recall.gate import Candidate, is_judge, judged
 from disco_edit.recall.index import is_about
-from disco_edit.recall.memory import Memory
-from disco_edit.recall.relations import first_entity
+from disco_edit.recall.relations import Relation, first_entity, ranked_relations, relation_of
+from disco_edit.recall.search import Match
 
-_NAME_WORDS = 10
+MAX_HOPS = 4
 
+_FURTHER_HOP = 0.2  # the share of the threshold that a hop needs, since its link speaks for it
+# The judge can mistake which of a question's relations comes first, so a stored first hop needs
+# only this share of that if the question names its relation.
+_NAMED = 0.3
+_LEADS_ON = 0.02  # the share of `infer` from which the facts about a target are looked at
+_NAME_WORDS = 10  # a longer target is no name
+_RELATIONS = 8  # the relations that are judged at each hop
+_OTHER_KIND = 0.6  # the weight of a relation that is seldom said of the entity's kind
+_OTHER_WORDS = 0.9  # the weight of a relation whose name the question does not use
 
-@dataclass(frozen=True)
-class Chain:
-    hops: tuple[Fact, ...]
-    """Each is about the target of the one before it. Those that the model answered have no id."""
-    complete: bool
-    """Whether the question asks for the last target."""
-
-    @property
-    def stored(self) -> list[Fact]:
-        return [fact for fact in self.hops if fact.id]
-
-
-Walk = Generator[str, str, Chain | None]
-"""Yields each question that the model must answer, is sent the answer, and returns the chain."""
+Chain = list[Candidate]
 
 
-def follow(conversation: Conversation, candidates: Sequence[Candidate], memory: Memory) -> Walk:
-    """Go on from the facts that the gate found. A chain has two hops or more, and one is stored."""
-    start, used = _start(conversation, candidates), [one for one in candidates if one.used]
-    first_hops = [one for one in used if not one.follows and _named(one, conversation)]
-    if not all(one.need == "infer" and _is_name(one.fact.target) for one in first_hops):
-        return None
-    if memory.conflicts([candidate.fact for candidate in used]):
-        return None
-    hops = _longest(used, conversation)
-    while len(hops) < MAX_HOPS and not (hops and hops[-1].last):
-        chain = [hop.fact for hop in hops]
-        entity = chain[-1].target if chain else start
-        if not (_is_name(entity) and (hop := memory.next_hop(conversation, chain, entity))):
-            break
-        if not (fact := hop.fact).id:
-            edited = (one for one in memory.recall(fact.prompt) if is_about(one, entity))
-            fact = next((one for one in edited if one.target and one not in chain), fact)
-        if not fact.id:
-            # The model answers a question of two hops better as it was asked than reworded.
-            if hop.last and (len(chain) < 2 or not any(one.id for one in chain)):
-                return None
-            if not (target := (yield fact.prompt)):
+def recall(selector: Selector, conversation: Conversation, has_model: bool) -> Asking[Chain]:
+    """The candidates of a conversation, with the used ones first and a chain's hops in order."""
+    if not selector.index.by_id:
+        return []
+    walk = _Walk(selector, conversation)
+    direct = selector.newest_first(selector.direct(walk.search))
+    used = [one for one in direct if one.used]
+    starts = [one for one in used if _is_named(one.fact, conversation)]
+    may_ask = (
+        has_model
+        and is_judge(selector.gate)
+        and all(one.need == "infer" and _is_name(one.fact.target) for one in starts)
+        and not any(one.newest for one in used)
+    )
+    chains = []
+    for one in used:
+        # The model is asked about one chain only, and not where several may be compared.
+        chains.append((yield from walk.follow([one], may_ask and starts[:1] == [one])))
+    if may_ask and not starts:
+        chains.append((yield from walk.follow([], True, _start(conversation, direct))))
+    named = (own for own in chains if len(own) > 1 and _is_named(own[0].fact, conversation))
+    longest = max(named, key=len, default=[])
+    if longest and longest[-1].need == "answer" and all(one.need == "infer" for one in starts):
+        others = [one.left_out("a chain answers the question without it") for one in used]
+        return merged(longest, [*others, *(one for one in direct if not one.used), *walk.passed])
+    return merged([hop for chain in chains for hop in chain], [*direct, *walk.passed])
+
+
+class _Walk:
+    def __init__(self, selector: Selector, conversation: Conversation) -> None:
+        self._selector, self._conversation = selector, conversation
+        self.search = selector.search(conversation)
+        self.passed: list[Candidate] = []
+        """The stored facts that were judged as a hop, and not taken."""
+
+    def follow(self, first: Chain, may_ask: bool, entity: str = "") -> Asking[Chain]:
+        """Go on from a fact, or from the question's first entity, while the question leads on."""
+        chain = list(first)
+        while len(chain) < MAX_HOPS and (not chain or _leads_on(chain[-1])):
+            entity, facts = chain[-1].fact.target if chain else entity, [c.fact for c in chain]
+            known = judged(
+                self._selector.gate, self._conversation, self.search.next_hops(facts, entity)
+            )
+            hop = self._stored(facts, known)
+            if not hop and may_ask and _is_name(entity) and not _ends(chain):
+                hop = yield from self._unedited(facts, entity, known)
+            follows = facts[-1].id if facts else None
+            self.passed += [
+                replace(one, follows=follows).left_out(f"it is not the hop from {entity}")
+                for one in known
+            ]
+            if not hop:
                 break
-            fact = replace(fact, target=target)
-        hops.append(replace(hop, fact=fact))
-    while hops and not (hops[-1].last or hops[-1].fact.id):
-        hops.pop()
-    found = Chain(tuple(hop.fact for hop in hops), bool(hops) and hops[-1].last)
-    sure = found.complete or len(first_hops) < 2  # else the question may compare several facts
-    return found if len(hops) > 1 and found.stored and sure else None
+            chain.append(replace(hop, follows=follows).chosen(f"it is hop {len(chain) + 1}"))
+        while chain and not (chain[-1].fact.id or _ends(chain)):
+            chain.pop()
+        return chain if len(chain) > 1 and any(hop.fact.id for hop in chain) else first
+
+    def _stored(self, chain: Sequence[Fact], known: Sequence[Candidate]) -> Candidate | None:
+        """The best fact about the entity that may be meant, or a newer one in conflict with it."""
+
+        def is_meant(one: Candidate) -> bool:
+            relation = None if chain else relation_of(one.fact)
+            share = _NAMED if relation and self._names(relation) else 1
+            return bool(one.needs) and one.score >= self._selector.threshold * _FURTHER_HOP * share
+
+        meant = {one.fact: one for one in known if is_meant(one) and (chain or one.fact.target)}
+        best = next(iter(meant.values()), None)
+        if not best or (not chain and best.need == "answer"):
+            return None
+        conflicts = self._selector.conflicts(list(meant))
+        newer = next((newer for older, newer in conflicts if older == best.fact), None)
+        return replace(meant[newer], needs=best.needs) if newer else best
+
+    def _unedited(
+        self, chain: Sequence[Fact], entity: str, known: Sequence[Candidate]
+    ) -> Asking[Candidate | None]:
+        """The relation that the question asks of the entity, with the model's answer to it."""
+        if not (found := self._relation(chain, entity)):
+            return None
+        relation, hop = found
+        if implied := next((one for one in known if _is_implied(one.fact, relation)), None):
+            return replace(implied, needs={"infer": 1.0})
+        if known:  # a fact that the long question hid may answer this short one
+            direct = self._selector.direct(self._selector.search(Conversation.of(hop.fact.prompt)))
+            for fact in (one.fact for one in direct if one.used and one.fact not in chain):
+                if fact.target and is_about(fact, entity):
+                    return replace(hop, fact=fact, passage=str(fact))
+        # The model answers a question of two hops better as it was asked than reworded.
+        if hop.need == "answer" and (len(chain) < 2 or not any(fact.id for fact in chain)):
+            return None
+        target = yield hop.fact.prompt
+        return replace(hop, fact=replace(hop.fact, target=target)) if target else None
+
+    def _relation(self, chain: Sequence[Fact], entity: str) -> tuple[Relation, Candidate] | None:
+        question, context = self._conversation.question, " ".join(map(str, chain))
+        start = chain[0].subject if chain else entity
+        relations = ranked_relations(question.replace(start or "", ""))[:_RELATIONS]
+        asked = [
+            Match(Fact(text, subject=entity), JudgeInput(question, Passage(text, "", context)), 1)
+            for text in (relation.question(entity) for relation in relations)
+        ]
+        previous = relation_of(chain[-1]) if chain else None
+
+        def weighted(found: tuple[Relation, Candidate]) -> float:
+            relation, hop = found
+            kind = 1 if not previous or previous.leads_to(relation) else _OTHER_KIND
+            return hop.score * kind * (1 if self._names(relation) else _OTHER_WORDS)
+
+        hops = self._selector.gate(self._conversation, asked) if asked else []
+        passing = (
+            (relation, hop)
+            for relation, hop in zip(relations, hops, strict=True)
+            if hop.needs and hop.score >= self._selector.threshold
+        )
+        return max(passing, key=weighted, default=None)
+
+    def _names(self, relation: Relation) -> bool:
+        name = relation.phrases[0].replace("{s}", "")
+        return {*words(name)} <= {*words(self._conversation.question)}
+
+
+def _leads_on(hop: Candidate) -> bool:
+    return bool(hop.fact.target) and hop.needs.get("infer", 0) >= _LEADS_ON
+
+
+def _ends(chain: Chain) -> bool:
+    """Whether the question asks for the last hop's target."""
+    return bool(chain) and chain[-1].need == "answer"
 
 
 def _start(conversation: Conversation, candidates: Sequence[Candidate]) -> str:
@@ -73,24 +169,19 @@ def _start(conversation: Conversation, candidates: Sequence[Candidate]) -> str:
 
 def _is_name(text: str) -> bool:
     """Whether facts can be about this text, as they cannot about a price or a policy."""
-    return (
-        0 < len(text.split()) <= _NAME_WORDS
-        and any(c.isalpha() for c in text)
-        and text[0].isalnum()
-    )
+    short = 0 < len(text.split()) <= _NAME_WORDS
+    return short and text[0].isalnum() and any(c.isalpha() for c in text)
 
 
-def _longest(used: Sequence[Candidate], conversation: Conversation) -> list[Hop]:
-    """The longest chain among the used facts."""
-    chains: dict[int, list[Candidate]] = {}
-    for candidate in used:
-        chains[candidate.fact.id] = [*chains.get(candidate.follows or 0, ()), candidate]
-    started = (own for own in chains.values() if _named(own[0], conversation))
-    longest = max(started, key=len, default=[])
-    return [Hop(one.fact, one.score, one.need == "answer") for one in longest]
-
-
-def _named(candidate: Candidate, conversation: Conversation) -> bool:
+def _is_named(fact: Fact, conversation: Conversation) -> bool:
     """Whether the conversation names the fact's subject, if it has one."""
-    fact, text = candidate.fact, " ".join((*conversation.earlier, conversation.question))
+    text = " ".join((*conversation.earlier, conversation.question))
     return not fact.subject or any(mentions(text, name) for name in (fact.subject, *fact.aliases))
+
+
+def _is_implied(fact: Fact, asked: Relation) -> bool:
+    """A product has no CEO, so a question about its CEO leaves out the hop to its maker."""
+    relation = relation_of(fact) if fact.target else None
+    return bool(
+        relation and relation.leads_to(asked) and not {*relation.subject} & {*asked.subject}
+    )

@@ -1,21 +1,22 @@
-"""Gates: each gives a candidate a score from 0 to 1 for being needed in the reply."""
+"""Gates, which score a fact from 0 to 1 for being needed in the reply, and their record of it."""
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from disco_edit.core.errors import InputError
-from disco_edit.core.facts import Fact
+from disco_edit.core.facts import Fact, normalised
 from disco_edit.core.messages import Conversation, Message
 from disco_edit.core.settings import resolve
 from disco_edit.core.text import mentions, words
-from disco_edit.recall.judge import Judge, Need, default_judge
+from disco_edit.recall.features import JudgeInput, passages
+from disco_edit.recall.judge import NEEDS, Judge, Need, Verdict, default_judge
 from disco_edit.recall.ranker import probabilities
 from disco_edit.recall.search import Match
 
@@ -27,38 +28,98 @@ GateLike = str | os.PathLike[str] | GateFunction
 _NAMED, _UNNAMED = 0.45, 0.7
 # Below this similarity no fact is used. The judge alone gives one to a bare "continue".
 _RELATED = 0.05
-_FURTHER_STEP = 0.02  # the share of `infer` from which the facts about a target are looked at
+_PLAIN = 0.9  # the similarity from which a message can be the stored question in other words
 
 
-class Score(NamedTuple):
-    value: float
-    need: Need | None = None
-    """What the question most likely wants of the fact, where the gate can say."""
-    leads_on: bool = False
-    """Whether the question may go on to ask about the fact's target."""
+@dataclass(frozen=True)
+class Candidate:
+    """The one record of a judged fact. Recall makes it, and it stays on the answer."""
+
+    fact: Fact
+    """In a chain, a hop that the model has answered is a fact without an id."""
+    score: float
+    passage: str = ""
+    """The part of the fact that the gate read."""
+    needs: Mapping[Need, float] = field(default_factory=dict, repr=False, compare=False)
+    """How likely each use of the fact is, if it is needed at all. Only the judge can say."""
+    asked_plainly: bool = False
+    """Whether the message is the fact's own question, and nothing more."""
+    used: bool = False
+    reason: str = ""
+    """Why the fact is or is not used."""
+    follows: int | None = None
+    """In a chain, the id of the fact whose target this one is about."""
+    newest: bool = False
+    """Whether it is the newest of several used facts that may conflict."""
+
+    @property
+    def need(self) -> Need | None:
+        """What the message most likely wants: `answer`, `yes-no`, `reverse` or `infer`."""
+        return max(self.needs, key=self.needs.__getitem__, default=None)
+
+    def chosen(self, reason: str) -> "Candidate":
+        return replace(self, used=True, reason=reason)
+
+    def left_out(self, reason: str) -> "Candidate":
+        return replace(self, used=False, reason=reason)
 
 
-Gate = Callable[[Conversation, Sequence[Match]], list[Score]]
+Gate = Callable[[Conversation, Sequence[Match]], list[Candidate]]
+
+
+def judged(gate: Gate, conversation: Conversation, matches: Sequence[Match]) -> list[Candidate]:
+    """One candidate for each fact, from its best passage. The best fact comes first."""
+    best: dict[Fact, Candidate] = {}
+    for one in sorted(gate(conversation, matches) if matches else [], key=lambda one: -one.score):
+        best.setdefault(one.fact, one)
+    return list(best.values())
+
+
+def _scored(match: Match, score: float) -> Candidate:
+    return Candidate(match.fact, score, str(match.pair.passage))
 
 
 def judge_gate(
     judge: Callable[[], Judge], floor: float, conversation: Conversation, matches: Sequence[Match]
-) -> list[Score]:
+) -> list[Candidate]:
     """The trained judge, and for other languages than English the encoder's similarity."""
     verdicts, weights = judge()([match.pair for match in matches]), judge().ranker
-    values = [verdict.score for verdict in verdicts]
-    if weights is not None and matches and matches[0].pair.evidence:
-        values = probabilities(weights, matches, verdicts)
-    scores = []
-    for match, verdict, value in zip(matches, verdicts, values, strict=True):
+    scores = [verdict.score for verdict in verdicts]
+    if weights is not None and matches[0].pair.evidence:
+        scores = probabilities(weights, matches, verdicts)
+    candidates = []
+    for match, verdict, score in zip(matches, verdicts, scores, strict=True):
         if match.similarity < floor and not match.pair.passage.context:
-            scores.append(Score(0.0))
+            candidates.append(_scored(match, 0.0))
         elif verdict.english:
-            leads_on = verdict.share("infer") >= _FURTHER_STEP
-            scores.append(Score(value, verdict.need, leads_on))
+            one = replace(_scored(match, score), needs=_needs(verdict))
+            plain = one.need == "answer" and _only_asks(conversation.question, match)
+            candidates.append(replace(one, asked_plainly=plain))
         else:
-            scores.append(Score(_foreign_score(match)))
-    return scores
+            candidates.append(_scored(match, _foreign_score(match)))
+    return candidates
+
+
+def judge_given(asked: Sequence[tuple[str, Fact]], device: torch.device) -> list[Candidate]:
+    """What each question wants of a fact that it is given, and that no memory has judged."""
+    pairs = [JudgeInput(question, passages(fact)[0]) for question, fact in asked]
+    verdicts = default_judge(device)(pairs) if pairs else []
+    return [
+        Candidate(fact, 1.0, needs={"answer": 1.0})
+        if normalised(question) == normalised(fact.prompt)
+        else Candidate(fact, verdict.score, needs=_needs(verdict))
+        for (question, fact), verdict in zip(asked, verdicts, strict=True)
+    ]
+
+
+def _needs(verdict: Verdict) -> dict[Need, float]:
+    return {need: verdict.share(need) for need in NEEDS[1:] if verdict.english}
+
+
+def _only_asks(message: str, match: Match) -> bool:
+    """An instruction such as "in German" hardly lowers the similarity, but it takes words."""
+    further = len(words(message)) - len(words(match.pair.passage.prompt))
+    return match.pair.question == message.strip() and match.similarity >= _PLAIN and further <= 1
 
 
 def is_judge(gate: Gate) -> bool:
@@ -79,13 +140,13 @@ def _numbers(text: str) -> set[str]:
     return {word for word in words(text) if word[0].isdigit()}
 
 
-def similarity_gate(conversation: Conversation, matches: Sequence[Match]) -> list[Score]:
-    return [Score(min(max(match.similarity, 0.0), 1.0)) for match in matches]
+def similarity_gate(conversation: Conversation, matches: Sequence[Match]) -> list[Candidate]:
+    return [_scored(match, min(max(match.similarity, 0.0), 1.0)) for match in matches]
 
 
 def function_gate(
     function: GateFunction, conversation: Conversation, matches: Sequence[Match]
-) -> list[Score]:
+) -> list[Candidate]:
     """A user's function from the messages and the candidate facts to their scores."""
     facts = list(dict.fromkeys(match.fact for match in matches))
     returned = function(list(conversation.messages), list(facts))
@@ -96,7 +157,7 @@ def function_gate(
             f"The gate must return one number for each of its {len(facts)} candidate facts, "
             f"not {returned!r}."
         ) from None
-    return [Score(scores[match.fact]) for match in matches]
+    return [_scored(match, scores[match.fact]) for match in matches]
 
 
 def get_gate(gate: GateLike, device: torch.device) -> Gate:

@@ -12,18 +12,17 @@ import torch
 
 from disco_edit.core.errors import InputError
 from disco_edit.core.facts import Fact, FactLike, completed, new_fact, new_facts, with_wordings
-from disco_edit.core.messages import Asked, Conversation, with_calls_as_text
+from disco_edit.core.messages import Asked, Conversation
 from disco_edit.devices import pick_device
 from disco_edit.recall import DEFAULT_ENCODER, DEFAULT_THRESHOLD
-from disco_edit.recall.candidates import Candidate, candidates
+from disco_edit.recall.candidates import Asking, Selector
+from disco_edit.recall.chains import recall
 from disco_edit.recall.conflicts import Conflict, Conflicts
 from disco_edit.recall.encoder import Encoder, load_encoder
 from disco_edit.recall.features import embedded_texts
-from disco_edit.recall.gate import GateLike, get_gate, is_judge
-from disco_edit.recall.hops import Hop, next_hop
+from disco_edit.recall.gate import Candidate, GateLike, get_gate
 from disco_edit.recall.index import Index
 from disco_edit.recall.judge import default_judge
-from disco_edit.recall.search import Search
 from disco_edit.store.database import State
 from disco_edit.store.store import Change, ImportPlan, Store, plan_import
 
@@ -122,28 +121,26 @@ class Memory:
         return [candidate.fact for candidate in self.explain(question) if candidate.used]
 
     def explain(self, question: Asked) -> list[Candidate]:
-        """Each candidate, its score, and whether it is used."""
-        conversation = Conversation.of(with_calls_as_text(question))
-        with self._lock:
-            self._update_index()
-            return candidates(
-                conversation, self._index, self._encoder, self._gate, self.threshold, self.conflicts
-            )
+        """Each candidate, with its score and the reason that it is or is not used."""
+        try:
+            next(self.recalling(Conversation.of(question), has_model=False))
+        except StopIteration as done:
+            return list(done.value)
+        raise AssertionError("without a model, nothing is asked")
 
-    def next_hop(
-        self, conversation: Conversation, chain: Sequence[Fact], entity: str
-    ) -> Hop | None:
-        """The hop about the entity that follows the chain. Only a judge can tell."""
+    def recalling(self, conversation: Conversation, has_model: bool) -> Asking[list[Candidate]]:
+        """As `explain`, and with a model to ask, a chain may pass through unedited hops."""
         with self._lock:
             self._update_index()
-            if not (is_judge(self._gate) and self._index.by_id):
-                return None
-            stored = []
-            if self._index.about(entity):
-                stored = Search(self._index, self._encoder, conversation).next_hops(chain, entity)
-            return next_hop(
-                conversation, chain, entity, stored, self._gate, self.threshold, self.conflicts
-            )
+            parts = self._index, self._encoder, self._gate, self.threshold, self.conflicts
+        steps, answer = recall(Selector(*parts), conversation, has_model), None
+        while True:
+            with self._lock:  # it is not held while the model answers
+                try:
+                    question = next(steps) if answer is None else steps.send(answer)
+                except StopIteration as done:
+                    return list(done.value)
+            answer = yield question
 
     def put(self, fact: Fact, replaces: int | None = None) -> Change:
         """Store a checked fact as the newest, even if it is there already."""

@@ -13,6 +13,7 @@ from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
+from disco_edit.methods.base import Query
 from disco_edit.recall.memory import Memory
 from disco_edit.server.access import Keys
 from disco_edit.server.facts import fact_routes
@@ -33,6 +34,9 @@ class Endpoints(Protocol):
     async def chat(self, request: Request, edit: bool = True) -> Response: ...
 
     async def complete(self, request: Request) -> Response: ...
+
+    async def recalled(self, request: Request, query: Query) -> Query:
+        """The query with its candidates, as a chat would get them."""
 
     async def other(self, request: Request) -> Response:
         """The list of models, one model, or embeddings."""

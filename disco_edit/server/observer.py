@@ -1,17 +1,13 @@
 """What the server counts for Prometheus, and its log of hits and near misses."""
 
 from collections import deque
-from collections.abc import Sequence
-from dataclasses import replace
 from datetime import datetime, timezone
 from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from disco_edit.core.facts import Fact
-from disco_edit.core.messages import Conversation, Message
-from disco_edit.methods.told import readable
-from disco_edit.recall.candidates import Candidate
+from disco_edit.methods.base import Query
+from disco_edit.recall.gate import Candidate
 from disco_edit.recall.memory import Memory
 
 _SECONDS = 0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120
@@ -65,13 +61,10 @@ class Observer:
         self.log: deque[Logged] | None = deque(maxlen=_LOGGED) if hit_log else None
         self.metrics.facts.set_function(memory.store.count)
 
-    def asked(self, messages: Sequence[Message], facts: Sequence[Fact]) -> None:
-        self.metrics.answers.labels(str(bool(facts)).lower()).inc()
-        if self.log is None or not (read := readable(messages)):
-            return
+    def asked(self, query: Query) -> None:
+        self.metrics.answers.labels(str(bool(query.facts)).lower()).inc()
         near = self._memory.threshold * _NEAR
-        judged = (replace(one, used=one.fact in facts) for one in self._memory.explain(read))
-        if candidates := [one for one in judged if one.used or one.score >= near]:
+        candidates = [one for one in query.candidates or () if one.used or one.score >= near]
+        if self.log is not None and candidates:
             now = datetime.now(timezone.utc).isoformat(timespec="seconds")
-            question = Conversation.of(read).question[:_LOGGED_CHARACTERS]
-            self.log.append(Logged(now, question, candidates))
+            self.log.append(Logged(now, query.prompt[:_LOGGED_CHARACTERS], candidates))

@@ -2,23 +2,35 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
+from functools import partial
 from urllib.parse import quote
 
 import httpx
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
+from disco_edit.answering.answer import Answer
+from disco_edit.answering.backend import Backend, Steps
+from disco_edit.answering.prompts import before_message, before_text, hop_chat
+from disco_edit.answering.steps import quoted, recall
+from disco_edit.answering.upstream import Upstream, client_options, upstream_errors
 from disco_edit.core.facts import Fact
-from disco_edit.core.messages import Message, as_text
+from disco_edit.core.messages import as_text
 from disco_edit.methods.base import Query
-from disco_edit.methods.told import before_message, before_text, recalled
 from disco_edit.recall.memory import Memory
 from disco_edit.server.bodies import json_object
 from disco_edit.server.observer import Observer
-from disco_edit.server.replies import STREAM_HEADERS, ApiError, Json, facts_used
+from disco_edit.server.replies import (
+    STREAM_HEADERS,
+    ApiError,
+    Completion,
+    Json,
+    facts_used,
+    json_response,
+)
+from disco_edit.server.worker import Worker
 
 _RETURNED_HEADERS = "content-type", "retry-after", "x-request-id", "x-ratelimit-"
 _MAX_PROMPTS = 64
@@ -28,24 +40,60 @@ class Proxy:
     """None of a client's headers is forwarded, so its key never leaves this process."""
 
     def __init__(
-        self, url: str, key: str, timeout: float, memory: Memory, observer: Observer
+        self,
+        url: str,
+        key: str,
+        timeout: float,
+        memory: Memory,
+        observer: Observer,
+        extra_calls: bool = False,
     ) -> None:
-        headers = {"content-type": "application/json"}
-        headers |= {"authorization": f"Bearer {key}"} if key else {}
-        # uvicorn closes a connection after 5 idle seconds, so ours must expire sooner.
-        limits = httpx.Limits(max_connections=None, keepalive_expiry=2)
-        self._client = httpx.AsyncClient(
-            base_url=url, headers=headers, timeout=timeout, limits=limits
-        )
-        self._memory, self._observer, self._timeout = memory, observer, timeout
-        self._key = key
-        self._gate_thread = ThreadPoolExecutor(1, "gate")
+        """With `extra_calls`, one request may cost the upstream more than one call."""
+        self._client = httpx.AsyncClient(**client_options(url, key, timeout))
+        self._upstream = upstream = Upstream(url, key, timeout)
+        self._worker, self._hop = Worker(lambda: upstream), hop_chat if extra_calls else None
+        self._memory, self._observer, self._key = memory, observer, key
 
     async def chat(self, request: Request, edit: bool = True) -> Response:
-        return await self._edited(request, "chat/completions", self._edit_chat if edit else None)
+        """The facts go into the user's last message. The upstream judges a malformed request."""
+        turns = (fields := json_object(request.state.body)).get("messages")
+        if not (edit and isinstance(turns, list) and all(isinstance(t, dict) for t in turns)):
+            return await self._forward_edited(request, "chat/completions", fields, [])
+        query = await self.recalled(
+            request, Query.of(list(map(as_text, turns))), fields.get("model")
+        )
+        self._observer.asked(query)
+        if (fact := quoted(query)) and _takes_any_text(fields):
+            return _quoting(fields, Answer(fact.target or fact.prompt, "", [fact], quoted=True))
+        if query.facts:
+            last = next(turn for turn in reversed(turns) if turn.get("role") == "user")
+            told, content = before_message(query), last["content"]
+            part = {"type": "text", "text": told}
+            last["content"] = told + content if isinstance(content, str) else [part, *content]
+        return await self._forward_edited(request, "chat/completions", fields, query.facts)
 
     async def complete(self, request: Request) -> Response:
-        return await self._edited(request, "completions", self._edit_prompts)
+        given = (fields := json_object(request.state.body)).get("prompt")
+        prompts = [given] if isinstance(given, str) else given
+        if not isinstance(prompts, list) or not all(isinstance(one, str) for one in prompts):
+            prompts = []
+        if len(prompts) > _MAX_PROMPTS:
+            raise ApiError(400, f"'prompt' may have {_MAX_PROMPTS} texts at most.", "prompt")
+        told, facts = [], dict[Fact, None]()
+        for text in prompts:
+            asked = Query([{"role": "user", "content": text}])
+            steps = partial(recall, memory=self._memory, query=asked, hop_prompt=None)
+            self._observer.asked(query := await self._worker.submit(request, steps).result())
+            told.append(before_text(query) + text)
+            facts |= dict.fromkeys(query.facts)
+        fields["prompt"] = told[0] if isinstance(given, str) else told
+        return await self._forward_edited(request, "completions", fields, list(facts))
+
+    async def recalled(self, request: Request, query: Query, model: object = None) -> Query:
+        def steps(_: Backend) -> Steps[Query]:
+            return recall(self._upstream.asking(model), self._memory, query, self._hop)
+
+        return await self._worker.submit(request, steps).result()
 
     async def other(self, request: Request) -> Response:
         if request.method == "POST":
@@ -58,49 +106,19 @@ class Proxy:
 
     async def close(self) -> None:
         await self._client.aclose()
-        self._gate_thread.shutdown(cancel_futures=True)
+        await asyncio.to_thread(self._worker.stop)
+        self._upstream.close()
 
-    async def _edited(
-        self, request: Request, path: str, edit: Callable[[Json], Sequence[Fact]] | None
+    async def _forward_edited(
+        self, request: Request, path: str, fields: Json, facts: Sequence[Fact]
     ) -> Response:
-        fields, loop = json_object(request.state.body), asyncio.get_running_loop()
-        facts = await loop.run_in_executor(self._gate_thread, edit, fields) if edit else ()
         body = json.dumps(fields).encode() if facts else request.state.body
         return await self._forward(request, path, body, facts_used(facts))
-
-    def _recalled(self, messages: Sequence[Message]) -> Query:
-        query = recalled(messages, self._memory)
-        self._observer.asked(messages, query.facts)
-        return query
-
-    def _edit_chat(self, fields: Json) -> Sequence[Fact]:
-        """Put the facts into the user's last message. The upstream judges a malformed request."""
-        turns = fields.get("messages")
-        if not isinstance(turns, list) or not all(isinstance(turn, dict) for turn in turns):
-            return ()
-        if facts := (query := self._recalled(list(map(as_text, turns)))).facts:
-            last = next(turn for turn in reversed(turns) if turn.get("role") == "user")
-            told, content = before_message(query), last["content"]
-            part = {"type": "text", "text": told}
-            last["content"] = told + content if isinstance(content, str) else [part, *content]
-        return facts
-
-    def _edit_prompts(self, fields: Json) -> Sequence[Fact]:
-        given = fields.get("prompt")
-        prompts = [given] if isinstance(given, str) else given
-        if not isinstance(prompts, list) or not all(isinstance(one, str) for one in prompts):
-            return ()
-        if len(prompts) > _MAX_PROMPTS:
-            raise ApiError(400, f"'prompt' may have {_MAX_PROMPTS} texts at most.", "prompt")
-        queries = [self._recalled([{"role": "user", "content": text}]) for text in prompts]
-        told = [before_text(query) + text for query, text in zip(queries, prompts, strict=True)]
-        fields["prompt"] = told[0] if isinstance(given, str) else told
-        return list(dict.fromkeys(fact for query in queries for fact in query.facts))
 
     async def _forward(
         self, request: Request, path: str, body: bytes | None, added: Json | None = None
     ) -> Response:
-        with self._upstream_errors():
+        with upstream_errors():
             sent = self._client.build_request(request.method, path, content=body)
             reply = await self._client.send(sent, stream=True)
             request.state.cleanup.push_async_callback(reply.aclose)
@@ -117,7 +135,7 @@ class Proxy:
     async def _events(self, reply: httpx.Response, added: Json | None) -> AsyncIterator[bytes]:
         """The upstream's lines as they come. Its first event also names the facts."""
         rest = b""
-        with self._upstream_errors():
+        with upstream_errors():
             async for chunk in reply.aiter_bytes():
                 *lines, rest = (rest + chunk).split(b"\n")
                 for number, line in enumerate(lines):
@@ -126,16 +144,24 @@ class Proxy:
                 yield b"".join(line + b"\n" for line in lines)
         yield rest
 
-    @contextmanager
-    def _upstream_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except httpx.TimeoutException:
-            late = f"The upstream sent nothing for {self._timeout:g} seconds."
-            raise ApiError(504, late, code="upstream_timeout") from None
-        except httpx.HTTPError as error:
-            failed = f"The connection to the upstream failed ({type(error).__name__})."
-            raise ApiError(502, failed, code="upstream_unavailable") from None
+
+def _takes_any_text(fields: Json) -> bool:
+    """A request for JSON, a tool's call or several choices needs the model."""
+    return (
+        fields.get("response_format") in (None, {"type": "text"})
+        and fields.get("tool_choice") in (None, "auto", "none")
+        and fields.get("n") in (None, 1)
+    )
+
+
+def _quoting(fields: Json, answer: Answer) -> Response:
+    reply = Completion(fields.get("model", ""), True, streams := bool(fields.get("stream")))
+    if not streams:
+        return json_response(reply.whole(answer))
+    options = fields.get("stream_options")
+    reply.with_usage = isinstance(options, dict) and bool(options.get("include_usage"))
+    events = reply.opening() + reply.chunk(answer.text) + reply.closing(answer)
+    return Response(events, 200, STREAM_HEADERS, "text/event-stream")
 
 
 def _with(added: Json | None, body: bytes) -> bytes:

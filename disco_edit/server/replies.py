@@ -1,12 +1,15 @@
-"""JSON replies, server-sent events, and errors in OpenAI's format."""
+"""Completions, server-sent events and errors in OpenAI's format."""
 
 import json
 from collections.abc import Sequence
+from time import time
 from typing import Any
+from uuid import uuid4
 
 from fastapi import Response
 
-from disco_edit.core.errors import InputError
+from disco_edit.answering.answer import Answer
+from disco_edit.core.errors import ContextLengthError, InputError, UpstreamError
 from disco_edit.core.facts import Fact
 from disco_edit.store.database import StoreError
 from disco_edit.store.store import UnknownIdError
@@ -32,6 +35,11 @@ class ApiError(Exception):
             return error
         if isinstance(error, StoreError):
             return cls(503, "The memory's file cannot be used. The server's log says why.")
+        if isinstance(error, UpstreamError):
+            status, code = (504, "timeout") if error.late else (502, "unavailable")
+            return cls(status, str(error), code=f"upstream_{code}")
+        if isinstance(error, ContextLengthError):
+            return cls(400, str(error), code="context_length_exceeded")
         if isinstance(error, InputError):
             return cls(404 if isinstance(error, UnknownIdError) else 400, str(error))
         return cls(500, "The server failed. Its log says why.")
@@ -49,6 +57,55 @@ class ApiError(Exception):
         return json_response(self.body, self.status, headers.get(self.status))
 
 
+class Completion:
+    """An answer as a completion, whole or as the events of a stream."""
+
+    def __init__(self, model: object, is_chat: bool, streams: bool) -> None:
+        self._is_chat, self.with_usage = is_chat, False
+        chat_kind = "chat.completion.chunk" if streams else "chat.completion"
+        prefix, kind = ("chatcmpl", chat_kind) if is_chat else ("cmpl", "text_completion")
+        self._head: Json = {"id": f"{prefix}-{uuid4().hex}", "object": kind, "model": model}
+        self._head |= {"created": int(time())}
+
+    def whole(self, answer: Answer) -> Json:
+        message = {"role": "assistant", "content": answer.text, "refusal": None}
+        said: Json = {"message": message} if self._is_chat else {"text": answer.text}
+        return self._with_choice(said, answer) | _usage(answer)
+
+    def opening(self) -> bytes:
+        return self._event({"role": "assistant", "content": ""}) if self._is_chat else b""
+
+    def chunk(self, text: str) -> bytes:
+        return self._event({"content": text})
+
+    def closing(self, answer: Answer) -> bytes:
+        usage = event(self._head | {"choices": []} | _usage(answer)) if self.with_usage else b""
+        return self._event({}, answer) + usage + DONE
+
+    def _event(self, delta: Json, answer: Answer | None = None) -> bytes:
+        said = {"delta": delta} if self._is_chat else {"text": delta.get("content", "")}
+        return event(self._with_choice(said, answer) | ({"usage": None} if self.with_usage else {}))
+
+    def _with_choice(self, said: Json, answer: Answer | None) -> Json:
+        choice = {"index": 0, **said, "logprobs": None}
+        choice["finish_reason"] = answer and answer.finish_reason
+        used = facts_used(answer.facts, answer.quoted) if answer else {}
+        return self._head | {"choices": [choice]} | used
+
+
+def token_counts(answer: Answer) -> dict[str, int]:
+    """No model has read or written a quoted answer."""
+    if not (outcome := answer.outcome):
+        return {"prompt": 0, "completion": 0}
+    return {"prompt": outcome.prompt_tokens, "completion": len(outcome.answer.ids)}
+
+
+def _usage(answer: Answer) -> Json:
+    counts = token_counts(answer)
+    counts["total"] = sum(counts.values())
+    return {"usage": {f"{kind}_tokens": count for kind, count in counts.items()}}
+
+
 def json_response(
     body: object, status: int = 200, headers: dict[str, str] | None = None
 ) -> Response:
@@ -59,9 +116,9 @@ def event(body: Json) -> bytes:
     return f"data: {json.dumps(body)}\n\n".encode()
 
 
-def facts_used(facts: Sequence[Fact]) -> Json:
+def facts_used(facts: Sequence[Fact], quoted: bool = False) -> Json:
     """The field that a reply has beside OpenAI's. A fact's source is for the operator alone."""
     named = [
         {"id": f.id, "prompt": f.prompt, "target": f.target, "subject": f.subject} for f in facts
     ]
-    return {"disco_edit": {"facts": named}}
+    return {"disco_edit": {"facts": named} | ({"quoted": True} if quoted else {})}

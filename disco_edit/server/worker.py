@@ -1,61 +1,64 @@
-"""The thread that runs the gate and the scheduler for all requests."""
+"""The thread that runs the gate and the steps of all requests, on one backend."""
 
 import asyncio
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
+from typing import Any, Generic, TypeVar
 
-from disco_edit.decoding.engine import Engine, Submission
-from disco_edit.decoding.requests import Request
+from fastapi import Request
+
+from disco_edit.answering.backend import Backend, Driver, Steps
+
+T = TypeVar("T")
 
 
-class PendingReply:
+class PendingReply(Generic[T]):
     """One request, between its handler and the worker."""
 
-    def __init__(self, prepare: Callable[[], Submission], streaming: bool) -> None:
-        self.prepare, self.streaming = prepare, streaming
-        self.cancelled = False
+    def __init__(self, steps: Callable[[Backend], Steps[T]]) -> None:
+        self.steps, self.cancelled = steps, False
         self._loop = asyncio.get_running_loop()
-        self._updates: asyncio.Queue[str | Request | Exception] = asyncio.Queue()
-        self._sent = 0
+        self._updates: asyncio.Queue[str | T | Exception] = asyncio.Queue()
 
     def cancel(self) -> None:
         self.cancelled = True
 
-    def put(self, update: str | Request | Exception) -> None:
+    def put(self, update: str | T | Exception) -> None:
         with suppress(RuntimeError):  # the server has stopped
             self._loop.call_soon_threadsafe(self._updates.put_nowait, update)
 
-    def put_text(self, text: str) -> None:
-        """Send what is new of the answer so far."""
-        if piece := text[self._sent :]:
-            self._sent = len(text)
-            self.put(piece)
-
-    async def next(self) -> str | Request:
-        """An empty text when the job is accepted, then any pieces, then the finished request."""
+    async def next(self) -> str | T:
+        """Each piece of the reply, and then the result."""
         if isinstance(update := await self._updates.get(), Exception):
             raise update
         return update
 
+    async def result(self) -> T:
+        while isinstance(update := await self.next(), str):
+            pass
+        return update
+
 
 class Worker:
-    """Jobs join and leave the batch between decode steps.
+    """Requests join and leave the batch between the backend's steps.
 
     The gate runs in the same thread, since two threads that each use all cores are slower.
     """
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine, self._scheduler = engine, engine.scheduler()
-        self._arrived: SimpleQueue[PendingReply | None] = SimpleQueue()
-        self._jobs: dict[Request, PendingReply] = {}
+    def __init__(self, open_backend: Callable[[], Backend]) -> None:
+        self._open_backend, self._driver = open_backend, Driver(open_backend())
+        self._arrived: SimpleQueue[PendingReply[Any] | None] = SimpleQueue()
         self._stopping = False
-        self._thread = threading.Thread(target=self._run, name="scheduler", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="worker", daemon=True)
         self._thread.start()
 
-    def submit(self, job: PendingReply) -> None:
-        self._arrived.put(job)
+    def submit(self, request: Request, steps: Callable[[Backend], Steps[T]]) -> PendingReply[T]:
+        """The steps are dropped when the request ends, as it does when its client leaves."""
+        self._arrived.put(pending := PendingReply(steps))
+        request.state.cleanup.callback(pending.cancel)
+        return pending
 
     def stop(self) -> None:
         self._stopping = True
@@ -64,32 +67,27 @@ class Worker:
 
     def _run(self) -> None:
         while not self._stopping:
-            if not self._jobs:
-                self._accept(self._arrived.get())
-            for _ in range(self._arrived.qsize()):
-                self._accept(self._arrived.get())
+            driver = self._driver
+            for _ in range(max(self._arrived.qsize(), not driver.running)):
+                if pending := self._arrived.get():
+                    driver.running[pending] = pending.steps(driver.backend)
+            for pending in list(driver.running):
+                self._resume(pending)
             try:
-                self._step()
+                if driver.running:
+                    driver.backend.step()
             except Exception as error:  # the model failed, so no running request can go on
-                for job in self._jobs.values():
-                    job.put(error)
-                self._jobs, self._scheduler = {}, self._engine.scheduler()
+                for pending in driver.running:
+                    pending.put(error)
+                self._driver = Driver(self._open_backend())
 
-    def _accept(self, job: PendingReply | None) -> None:
-        if job and not (job.cancelled or self._stopping):
-            try:
-                self._jobs[self._scheduler.add(*job.prepare())] = job
-                job.put("")
-            except Exception as error:
-                job.put(error)
-
-    def _step(self) -> None:
-        for request in [request for request, job in self._jobs.items() if job.cancelled]:
-            self._scheduler.abort(request)
-            del self._jobs[request]
-        self._scheduler.step()
-        for request, job in list(self._jobs.items()):
-            if job.streaming and not request.error:
-                job.put_text(request.settled_text())
-            if request.finished:
-                self._jobs.pop(request).put(request.error or request)
+    def _resume(self, pending: PendingReply[Any]) -> None:
+        if pending.cancelled or self._stopping:
+            self._driver.running.pop(pending).close()
+            return
+        try:
+            update = self._driver.resume(pending)
+        except Exception as error:
+            update = error
+        if update != "":
+            pending.put(update)

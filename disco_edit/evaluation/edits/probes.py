@@ -1,7 +1,6 @@
 """The one edit loop: each edit with all of its probes."""
 
 import logging
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,7 +8,6 @@ from itertools import islice
 from time import perf_counter
 
 from disco_edit.datasets.records import Edit, Kind, Probe, facts_of
-from disco_edit.decoding.distributions import EPSILON
 from disco_edit.decoding.pairs import Outcome, Pair
 from disco_edit.decoding.rules import Rule
 from disco_edit.editor import Editor
@@ -32,6 +30,7 @@ class Plan:
     """For each prompt of the success scores, the new answer and then the old one."""
     pairs: list[Pair] = field(default_factory=list)
     """One for each probe, and then one for each forced answer."""
+    queries: list[Query] = field(default_factory=list)
 
     def lengths(self, editor: Editor, protocol: Protocol) -> list[int]:
         forced = (editor.engine.codec.answer(text, editor.setup.chat) for *_, text in self.forced)
@@ -54,9 +53,10 @@ def plan(
         places.append([numbers[one] for one in asked])
         shown = edit.shown(editor.config.generating)
         queries += [Query.probe(text, kind, shown, recall=sequential) for kind, text in numbers]
+    queries = editor.recalled(queries)
     pairs = editor.pairs(queries)
     for one, own in zip(plans, places, strict=True):
-        one.pairs = [pairs[number] for number in own]
+        one.pairs, one.queries = [pairs[n] for n in own], [queries[n] for n in own]
     return plans
 
 
@@ -133,15 +133,8 @@ def _asked(plans: Sequence[tuple[Plan, Rule | None]]) -> ProbeChunk:
 
 
 def _contrasts(plan: Plan, outcomes: Iterator[Outcome]) -> list[Contrast]:
-    """A quoted answer is certain, so any other has only the mixture's share ε of its likelihood."""
-    means = []
-    pairs = plan.pairs[len(plan.probes) :]
-    for (*_, answer), pair, outcome in zip(plan.forced, pairs, outcomes, strict=False):
-        assert outcome.log_likelihoods
-        edited, unedited = outcome.log_likelihoods
-        if pair.quote:
-            edited = 0 if pair.quote == answer else edited + math.log(EPSILON)
-        means.append((round(edited, 6), round(unedited, 6)))
+    likelihoods = (outcome.log_likelihoods or () for outcome in islice(outcomes, len(plan.forced)))
+    means = [[round(value, 6) for value in both] for both in likelihoods]
     both = zip(plan.forced[::2], means[::2], means[1::2], strict=True)
     return [
         Contrast(kind=kind, prompt=prompt, new=new[0], old=old[0], pre_new=new[1], pre_old=old[1])
@@ -152,7 +145,8 @@ def _contrasts(plan: Plan, outcomes: Iterator[Outcome]) -> list[Contrast]:
 def _case(plan: Plan, outcomes: Iterator[Outcome], protocol: Protocol, seconds: float) -> Case:
     pre: Phase = defaultdict(list)
     post: Phase = defaultdict(list)
-    for (kind, group, probe), outcome in zip(plan.probes, outcomes, strict=False):
+    asked = zip(plan.probes, plan.queries, outcomes, strict=False)
+    for (kind, group, probe), query, outcome in asked:
         key, answers, original = (kind, group), probe.answers, outcome.original
         assert original is not None
         if kind == "locality":
@@ -165,8 +159,8 @@ def _case(plan: Plan, outcomes: Iterator[Outcome], protocol: Protocol, seconds: 
             (t.token, round(t.informed, 4), t.plain and round(t.plain, 4), ", ".join(t.marks))
             for t in outcome.trace
         ]
-        if outcome.facts is not None:
-            result.facts = [str(fact) for fact in outcome.facts]
+        if query.candidates is not None:
+            result.facts = [str(fact) for fact in query.facts]
             result.found = {str(fact) for fact in facts_of([plan.edit])} <= set(result.facts)
         post[key].append(result)
     return Case(protocol.name, dict(pre), dict(post), plan.edit, seconds)

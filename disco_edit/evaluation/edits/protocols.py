@@ -7,6 +7,8 @@ from functools import partial
 from itertools import tee
 from typing import NamedTuple
 
+from disco_edit.answering.backend import results
+from disco_edit.answering.steps import write
 from disco_edit.decoding.pairs import Outcome, Output, Pair
 from disco_edit.decoding.sampling import Sampling
 from disco_edit.editor import Editor
@@ -79,12 +81,15 @@ class Generate(_Protocol):
         return self.params.max_new_tokens
 
     def ask(self, chunks: Iterable[ProbeChunk]) -> Iterator[list[Outcome]]:
-        chunks, again = tee(chunks)
-        submitted = ([(pair, self.params) for pair in chunk.pairs] for chunk in chunks)
-        for outcomes, (*_, forced) in zip(
-            self.engine.generate_chunks(submitted), again, strict=True
-        ):
-            yield outcomes + self.engine.score([p for p, _ in forced], [a for _, a in forced], 0)
+        """Equal pairs are generated once, and those with a common prefix together."""
+        backend, key = self.engine.scheduler(), self.engine.sort_key
+        ordered, ahead = tee((own, sorted(dict.fromkeys(own.pairs), key=key)) for own in chunks)
+        jobs = (write(backend, pair, self.params) for _, pairs in ahead for pair in pairs)
+        outcomes = results(backend, jobs)
+        for (pairs, _, forced), distinct in ordered:
+            written = dict(zip(distinct, outcomes, strict=False))
+            scored = self.engine.score([p for p, _ in forced], [a for _, a in forced], 0)
+            yield [written[pair] for pair in pairs] + scored
 
     def against_gold(self, answer: Output, golds: Golds) -> ProbeResult:
         exact = word_scores(answer.text, golds)["em"]
