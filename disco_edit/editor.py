@@ -156,6 +156,8 @@ class Editor:
         aliases: Iterable[str] | None = None,
         wordings: Iterable[str] | None = None,
         source: str | None = None,
+        verbatim: bool | None = None,
+        outdated: Iterable[str] | None = None,
     ) -> int:
         """Store a prompt and its target, or a plain sentence, and return the fact's id."""
         return self.memory.add(
@@ -166,6 +168,8 @@ class Editor:
             aliases=aliases,
             wordings=wordings,
             source=source,
+            verbatim=verbatim,
+            outdated=outdated,
         )
 
     def add_all(self, facts: Iterable[FactLike]) -> list[Fact]:

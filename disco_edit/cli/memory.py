@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -15,7 +15,7 @@ import disco_edit
 from disco_edit.cli import gate, options
 from disco_edit.cli.console import collect, escaped, show
 from disco_edit.core.errors import InputError
-from disco_edit.core.facts import new_fact
+from disco_edit.core.facts import Fact, new_fact
 from disco_edit.core.files import replacing
 from disco_edit.core.settings import column_map
 from disco_edit.ingest.files import exported, read_facts
@@ -43,15 +43,21 @@ def add(
         list[str] | None,
         Option(help="Another question that the fact answers. Repeat the flag for each."),
     ] = None,
+    outdated: Annotated[
+        list[str] | None,
+        Option(help="What a model says in the target's place. Repeat the flag for each."),
+    ] = None,
+    verbatim: Annotated[
+        bool | None, Option(help="Reply to this question with the target itself.")
+    ] = None,
     source: Annotated[str | None, Option(help="Where the fact comes from.")] = None,
     replaces: Annotated[int | None, Option(help="The id of the fact to replace.")] = None,
     sentence_model: SentenceModel = None,
     device: options.Device = None,
 ) -> None:
     """Store one fact."""
-    fact = new_fact(
-        prompt, target, subject, aliases=alias or None, wordings=wordings or None, source=source
-    )
+    lists: dict[str, Any] = {"aliases": alias, "wordings": wordings, "outdated": outdated}
+    fact = new_fact(prompt, target, subject, source=source, verbatim=verbatim, **lists)
     if replaces is not None:
         Store(memory)  # a memory that is missing holds nothing to replace
     stored = disco_edit.Memory(memory, sentence_model=sentence_model, device=device or 0)
@@ -98,9 +104,9 @@ def import_(
     if dry_run:
         plan = plan_import(facts, Store(memory) if memory.exists() else None)
         for change in plan.changes:
-            show(f"would store: {change.fact}")
+            show(f"would store: {change.fact}", *_details(change.fact))
             for old in change.replaced:
-                show(f"  in place of fact {old.id}: {old}")
+                show(f"  in place of fact {old.id}: {old}", *_details(old))
         _print_counts(plan, "would be ")
         return
     stored = disco_edit.Memory(memory, sentence_model=sentence_model, device=device or 0)
@@ -179,7 +185,7 @@ def list_(
             older = [asdict(old) for old in replaced.get(fact.id, ())]
             print(json.dumps(asdict(fact) | {"replaced": older}))
         else:
-            show(fact.id, fact)
+            show(fact.id, fact, *_details(fact))
 
 
 @app.command()
@@ -212,6 +218,12 @@ def reembed(
 
 for command in (gate.recall, gate.test, gate.train):
     app.command()(command)
+
+
+def _details(fact: Fact) -> list[str]:
+    """The cells that follow a fact's text, for the fields that change its replies."""
+    cells = ["verbatim"] if fact.verbatim else []
+    return [*cells, f"outdated: {' | '.join(fact.outdated)}"] if fact.outdated else cells
 
 
 def _print_replaced(changes: Iterable[Change]) -> None:

@@ -3,18 +3,23 @@
 import math
 import reprlib
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import InitVar, dataclass, field, replace
+from typing import Any, TypeVar
 
 from disco_edit.core.errors import InputError, field_error
 from disco_edit.core.files import HALF_A_CHARACTER, SURROGATE
 from disco_edit.core.text import folded
 
 MAX_CHARACTERS = 2000
-MAX_ALIASES = 100
-MAX_WORDINGS = 100
+MAX_ITEMS = 100
+LISTS = {"aliases": "names", "wordings": "questions", "outdated": "values"}
+"""The fields that are lists, and what a message calls their items."""
+OPTIONAL = frozenset({"subject", "source", "verbatim", *LISTS})
+
+_YES, _NO = ("yes", "true", "1", "x"), ("no", "false", "0", "")
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -34,130 +39,21 @@ class Fact:
     """When it was stored, in ISO 8601 and UTC. A file in format 1 has no times."""
     wordings: tuple[str, ...] = ()
     """Other questions that this fact answers."""
+    verbatim: bool = False
+    """Whether a message that plainly asks this question gets the target itself as its reply."""
+    outdated: tuple[str, ...] = ()
+    """What a model says in the target's place, oldest first."""
+    omitted: InitVar[frozenset[str]] = frozenset()
+    """The fields that the user left out. It is no field, so it is never compared or stored."""
+
+    def __post_init__(self, omitted: frozenset[str]) -> None:
+        object.__setattr__(self, "omitted", omitted)
 
     def __str__(self) -> str:
         return f"{self.prompt} {self.target}".strip()
 
 
 FactLike = Fact | str | Sequence[str | None]
-
-
-class Omitted(tuple[str, ...]):
-    """An empty list that the user left out, and which `completed` may take from a stored fact."""
-
-
-def checked_text(where: str, name: str, value: object, required: bool = False) -> str:
-    """A field's text, without outer spaces."""
-    try:
-        text = (optional_text(value) or "").strip()
-    except ValueError as error:
-        raise field_error(where, (name,), str(error)) from None
-    if required and not text:
-        raise field_error(where, (name,), "is empty. Fill it in.")
-    if len(text) > MAX_CHARACTERS:
-        problem = f"has {len(text)} characters, and the limit is {MAX_CHARACTERS}."
-        raise field_error(where, (name,), f"{problem} Split it into several facts.")
-    return text
-
-
-def new_fact(
-    prompt: str,
-    target: str | None = None,
-    subject: str | None = None,
-    where: str = "the fact",
-    *,
-    aliases: Iterable[str] | None = None,
-    wordings: Iterable[str] | None = None,
-    source: str | None = None,
-) -> Fact:
-    """A checked fact, without outer spaces. `where` is how a message names it."""
-    checked = partial(checked_text, where)
-    prompt = checked("prompt", prompt, required=True)
-    fact = Fact(
-        prompt,
-        checked("target", target, required=target is not None),
-        checked("subject", subject) or None,
-        aliases=_checked_list(where, "aliases", aliases),
-        source=checked("source", source) or None,
-        wordings=_other_than(prompt, _checked_list(where, "wordings", wordings)),
-    )
-    if fact.aliases and not fact.subject:
-        problem = "these are other names of the subject, but 'subject' is empty. Fill it in."
-        raise field_error(where, ("aliases",), problem)
-    if len(fact.aliases) > MAX_ALIASES:
-        problem = f"has {len(fact.aliases)} names, and the limit is {MAX_ALIASES}."
-        raise field_error(where, ("aliases",), f"{problem} Keep the usual ones.")
-    if len(fact.wordings) > MAX_WORDINGS:
-        problem = f"has {len(fact.wordings)} questions, and the limit is {MAX_WORDINGS}."
-        raise field_error(where, ("wordings",), f"{problem} Keep the usual ones.")
-    return fact
-
-
-def _checked_list(where: str, name: str, given: object) -> tuple[str, ...]:
-    """A field's distinct texts. One text is taken as a list of one."""
-    if given is None or isinstance(given, Omitted):
-        return Omitted()
-    is_list = isinstance(given, Iterable) and not isinstance(given, (str, bytes, Mapping))
-    items: Any = given if is_list else [given]
-    return tuple(filter(None, dict.fromkeys(checked_text(where, name, item) for item in items)))
-
-
-def _other_than(prompt: str, wordings: tuple[str, ...]) -> tuple[str, ...]:
-    """The wordings that repeat neither the prompt nor an earlier wording, once normalised."""
-    if not wordings:
-        return wordings
-    first: dict[str, str] = {}
-    for text in (prompt, *wordings):
-        first.setdefault(normalised(text), text)
-    return tuple(first.values())[1:]
-
-
-def with_wordings(fact: Fact, wordings: Iterable[str]) -> Fact:
-    """A stored fact with more wordings after its own, checked."""
-    where = f"fact {fact.id}"
-    if not (given := _checked_list(where, "wordings", wordings)):
-        raise field_error(where, ("wordings",), "is empty. Give at least one question.")
-    checked = new_fact(fact.prompt, where=where, wordings=(*fact.wordings, *given))
-    return replace(fact, wordings=checked.wordings)
-
-
-def completed(fact: Fact, stored: Fact | None) -> Fact:
-    """The fact, with what it keeps of the stored one that has the same prompt.
-
-    Leaving the wordings out does not drop them, and giving wordings does not drop the subject,
-    aliases and source that are left out. A fact about another subject keeps nothing.
-    """
-    if (
-        stored is None
-        or len({normalised(one.subject) for one in (fact, stored) if one.subject}) > 1
-    ):
-        return fact
-    if isinstance(fact.wordings, Omitted):
-        return replace(fact, wordings=stored.wordings)
-    if isinstance(fact.aliases, Omitted):
-        subject, source = fact.subject or stored.subject, fact.source or stored.source
-        return replace(fact, subject=subject, aliases=stored.aliases, source=source)
-    return fact
-
-
-def new_facts(facts: Iterable[FactLike]) -> list[Fact]:
-    """Checked facts from sentences, `Fact`s and `(prompt, target[, subject])`."""
-    if isinstance(facts, str) or not isinstance(facts, Iterable):
-        raise InputError("add_all takes a list of facts. Use `add` for one.")
-    if isinstance(facts, Mapping):
-        raise InputError("add_all takes a list of facts. For a dictionary, give its `.items()`.")
-    checked = []
-    for number, fact in enumerate(facts, start=1):
-        fields: Any = (fact,) if isinstance(fact, str) else fact
-        options: dict[str, Any] = {}
-        if isinstance(fact, Fact):
-            fields = fact.prompt, fact.target or None, fact.subject
-            options = {"aliases": fact.aliases, "wordings": fact.wordings, "source": fact.source}
-        if not isinstance(fields, Sequence) or not 1 <= len(fields) <= 3:
-            raise InputError(f"fact {number}: give a sentence or (prompt, target[, subject]).")
-        target, subject = (*fields[1:], None, None)[:2]
-        checked.append(new_fact(fields[0], target, subject, f"fact {number}", **options))
-    return checked
 
 
 def normalised(prompt: str) -> str:
@@ -169,12 +65,176 @@ def normalised(prompt: str) -> str:
     return " ".join(folded(unicodedata.normalize("NFC", prompt)).split()).rstrip(" ?.!:。？！")
 
 
+def new_fact(
+    prompt: str,
+    target: str | None = None,
+    subject: str | None = None,
+    where: str = "the fact",
+    **given: object,
+) -> Fact:
+    """A checked fact, without outer spaces. `where` is how a message names it.
+
+    `given` has the other `OPTIONAL` fields. One that is absent or None is left out.
+    """
+    given["subject"] = subject
+    prompt = checked_text(where, "prompt", prompt, required=True)
+    target = checked_text(where, "target", target, required=target is not None)
+    fact = Fact(
+        prompt,
+        target,
+        checked_text(where, "subject", subject) or None,
+        aliases=_checked_list(where, "aliases", given.get("aliases")),
+        source=checked_text(where, "source", given.get("source")) or None,
+        wordings=_checked_list(where, "wordings", given.get("wordings"), prompt),
+        verbatim=_checked(where, "verbatim", given.get("verbatim"), boolean),
+        outdated=_checked_list(where, "outdated", given.get("outdated"), target),
+        omitted=frozenset(name for name in OPTIONAL if given.get(name) is None),
+    )
+    if fact.aliases and not fact.subject:
+        problem = "these are other names of the subject, but 'subject' is empty. Fill it in."
+        raise field_error(where, ("aliases",), problem)
+    return fact
+
+
+def new_facts(facts: Iterable[FactLike]) -> list[Fact]:
+    """Checked facts from sentences, `Fact`s and `(prompt, target[, subject])`."""
+    if isinstance(facts, str) or not isinstance(facts, Iterable):
+        raise InputError("add_all takes a list of facts. Use `add` for one.")
+    if isinstance(facts, Mapping):
+        raise InputError("add_all takes a list of facts. For a dictionary, give its `.items()`.")
+    return [_checked_fact(fact, f"fact {number}") for number, fact in enumerate(facts, start=1)]
+
+
+def completed(
+    fact: Fact, stored: Fact | None, replaced: Fact | None = None, earlier: Sequence[Fact] = ()
+) -> Fact:
+    """The fact, with what it keeps of the `stored` one with its prompt and of the `replaced` one.
+
+    A field that is left out keeps its stored value, unless the subjects differ. A replaced target
+    becomes outdated. What the stored fact inherited from its `earlier` versions stays as well.
+    """
+    kept: dict[str, Any] = {}
+    older: Sequence[str] = ()
+    if stored and _same_subject(fact, stored):
+        kept = {name: getattr(stored, name) for name in _omitted(fact) if not getattr(fact, name)}
+        if not _same_target(fact, stored):
+            kept.pop("source", None)  # it says where the old target came from
+        if not (fact.subject or kept.get("subject")):
+            kept.pop("aliases", None)
+        inherited = set(map(normalised, _former_answers(fact, earlier)))
+        older = kept.pop("outdated", [v for v in stored.outdated if normalised(v) in inherited])
+    fact = replace(fact, omitted=frozenset(), **kept)
+    return _with_older(fact, [*older, *_former_answers(fact, filter(None, (replaced, stored)))])
+
+
+def with_wordings(fact: Fact, wordings: Iterable[str]) -> Fact:
+    """A stored fact with more wordings after its own, checked."""
+    where = f"fact {fact.id}"
+    if not (given := _checked_list(where, "wordings", wordings)):
+        raise field_error(where, ("wordings",), "is empty. Give at least one question.")
+    merged = _checked_list(where, "wordings", (*fact.wordings, *given), fact.prompt)
+    return replace(fact, wordings=merged)
+
+
+def with_outdated(fact: Fact, values: Iterable[str]) -> Fact:
+    """A stored fact with more outdated values after its own, checked."""
+    new = _checked_list(f"fact {fact.id}", "outdated", values, fact.target, *fact.outdated)
+    return _with_older(replace(fact, outdated=new), fact.outdated)
+
+
+def checked_text(where: str, name: str, value: object, required: bool = False) -> str:
+    """A field's text, without outer spaces."""
+    text = (_checked(where, name, value, optional_text) or "").strip()
+    if required and not text:
+        raise field_error(where, (name,), "is empty. Fill it in.")
+    if len(text) > MAX_CHARACTERS:
+        problem = f"has {len(text)} characters, and the limit is {MAX_CHARACTERS}."
+        raise field_error(where, (name,), f"{problem} Split it into several facts.")
+    return text
+
+
 def optional_text(value: object) -> str | None:
     """Text exactly as it is written, or None for a blank."""
-    if value is None or (isinstance(value, float) and math.isnan(value)):
+    if _is_missing(value):
         return None
     if isinstance(value, bool) or not isinstance(value, (str, int, float)):
         raise ValueError(f"must be text, not {reprlib.repr(value)}. Give one quoted string.")
     if SURROGATE.search(text := str(value)):
         raise ValueError(HALF_A_CHARACTER)
     return text if text.strip() else None
+
+
+def boolean(value: object) -> bool:
+    """A yes or a no, as people type it. A blank is a no."""
+    word = "" if _is_missing(value) else str(value).strip().lower()
+    if word not in (*_YES, *_NO):
+        raise ValueError(f"must be yes or no, not {reprlib.repr(value)}. Write one of those.")
+    return word in _YES
+
+
+def _is_missing(value: object) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def _checked(where: str, name: str, value: object, read: Callable[[object], Value]) -> Value:
+    try:
+        return read(value)
+    except ValueError as error:
+        raise field_error(where, (name,), str(error)) from None
+
+
+def _checked_list(where: str, name: str, given: Any, *taken: str) -> tuple[str, ...]:
+    """A field's distinct texts, without any that is `taken`. One text is a list of one."""
+    is_list = isinstance(given, Iterable) and not isinstance(given, (str, bytes, Mapping))
+    texts = (checked_text(where, name, item) for item in (given if is_list else [given]))
+    items = tuple(filter(None, dict.fromkeys(texts)))
+    if taken and items:
+        items = _other_than(taken, items)
+    if len(items) > MAX_ITEMS:
+        problem = f"has {len(items)} {LISTS[name]}, and the limit is {MAX_ITEMS}."
+        raise field_error(where, (name,), f"{problem} Keep the usual ones.")
+    return items
+
+
+def _checked_fact(given: FactLike, where: str) -> Fact:
+    if isinstance(given, Fact):
+        others = {name: getattr(given, name) for name in OPTIONAL}
+        fact = new_fact(given.prompt, given.target or None, where=where, **others)
+        return replace(fact, omitted=_omitted(given))
+    fields: Any = (given,) if isinstance(given, str) else given
+    if not isinstance(fields, Sequence) or not 1 <= len(fields) <= 3:
+        raise InputError(f"{where}: give a sentence or (prompt, target[, subject]).")
+    target, subject = (*fields[1:], None, None)[:2]
+    return new_fact(fields[0], target, subject, where)
+
+
+def _omitted(fact: Fact) -> frozenset[str]:
+    return frozenset(vars(fact)["omitted"])  # to a type checker, an InitVar is no attribute
+
+
+def _other_than(taken: Iterable[str], texts: Iterable[str]) -> tuple[str, ...]:
+    """The texts that repeat neither a taken one nor an earlier one, once normalised."""
+    first = dict.fromkeys(map(normalised, taken), "")
+    for text in texts:
+        first.setdefault(normalised(text), text)
+    return tuple(filter(None, first.values()))
+
+
+def _same_subject(fact: Fact, other: Fact) -> bool:
+    return len({normalised(one.subject) for one in (fact, other) if one.subject}) < 2
+
+
+def _same_target(fact: Fact, other: Fact) -> bool:
+    return normalised(fact.target) == normalised(other.target)
+
+
+def _former_answers(fact: Fact, replaced: Iterable[Fact]) -> list[str]:
+    """The outdated values and targets of those replaced facts that gave another answer."""
+    others = (old for old in replaced if old.target and not _same_target(fact, old))
+    return [v for old in others if _same_subject(fact, old) for v in (*old.outdated, old.target)]
+
+
+def _with_older(fact: Fact, older: Iterable[str]) -> Fact:
+    """The fact with older outdated values before its own. Past the limit, the oldest go."""
+    values = (*_other_than((fact.target, *fact.outdated), older), *fact.outdated)
+    return replace(fact, outdated=values[-MAX_ITEMS:])

@@ -10,11 +10,14 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, Field
 
 from disco_edit.core.errors import InputError, field_error
+from disco_edit.core.facts import OPTIONAL
 from disco_edit.core.files import BUNDLED
 from disco_edit.datasets.catalog import EDITS, locate
 from disco_edit.datasets.records import Edit, Probe
 from disco_edit.formats.sources import (
     Aliases,
+    Boolean,
+    Items,
     OptionalText,
     Records,
     Text,
@@ -23,9 +26,11 @@ from disco_edit.formats.sources import (
     named_records,
     read_records,
 )
-from disco_edit.formats.tables import Schema, list_items
+from disco_edit.formats.tables import Schema
 
 Groups = dict[str, tuple[Probe, ...]]
+
+FULL_STOP = re.compile(r"[.!。！][\"'”’)]*\s*$")
 
 # Fields of the benchmarks and of EasyEdit that nothing here needs.
 _UNUSED = (
@@ -47,7 +52,6 @@ _SYNONYMS = {
     ),
 }
 _NO_GROUND_TRUTH = "<|endoftext|>"  # EasyEdit's placeholder
-FULL_STOP = re.compile(r"[.!。！][\"'”’)]*\s*$")
 
 
 def read_edits(
@@ -75,24 +79,6 @@ def edits_from_records(
 ) -> list[Edit]:
     """Edits from records in memory, which messages call `{origin}: record {n}`."""
     return _parse(named_records(records, origin, SCHEMA), skip_empty=skip_empty)
-
-
-def _parse(records: Records, *, skip_empty: bool = False, sentences: bool = False) -> list[Edit]:
-    """A record without a target is refused, unless it may be skipped or be a whole sentence."""
-    validators = Validator(_UNUSED), Validator((*_UNUSED, *_UNUSED_IN_MQUAKE))
-    edits = []
-    for position, (where, fields) in enumerate(records):
-        if sentences and fields.keys() <= {"id", "prompt", "subject", "aliases", "wordings"}:
-            fields = {"target_new": "", **fields}
-        layout = _layout(fields)
-        edit = validators[layout is _MQuAKE](layout, fields, where).edit(where)
-        if edit.target or (sentences and FULL_STOP.search(edit.prompt)):
-            edits.append(replace(edit, case_id=position, source=where))
-        elif not skip_empty:
-            advice = "end a whole sentence with a full stop" if sentences else "remove the record"
-            problem = f"is empty. Fill in the new answer, or {advice}."
-            raise field_error(where, _TARGET_FIELD[layout], problem)
-    return edits
 
 
 class _Probe(BaseModel, extra="forbid"):
@@ -126,8 +112,10 @@ class _FlatEdit(BaseModel):
     prompt: Text
     target_new: OptionalText
     subject: OptionalText = None
-    aliases: Aliases = ()
-    wordings: Annotated[Aliases, BeforeValidator(list_items)] = ()
+    aliases: Items = ()
+    wordings: Items = ()
+    verbatim: Boolean = False
+    outdated: Items = ()
     ground_truth: Aliases = ()
     rephrase_prompt: Aliases = ()
     rephrase: Aliases = ()
@@ -150,8 +138,10 @@ class _FlatEdit(BaseModel):
             rephrase=next(iter(paraphrases), None),
             paraphrases=tuple(paraphrases) if len(paraphrases) > 1 else (),
             subject=self.subject,
-            aliases=aliases([name.strip() for cell in self.aliases for name in cell.split("|")]),
+            aliases=self.aliases,
             wordings=tuple(map(self._filled, self.wordings)),
+            verbatim=self.verbatim,
+            outdated=self.outdated,
             old_target=old[0] if old else None,
             locality=self._groups("locality", "neighborhood", where),
             portability=self._groups("portability", "one_hop", where),
@@ -283,6 +273,24 @@ _TARGET_FIELD: dict[type, tuple[str | int, ...]] = {
     _CounterFact: ("requested_rewrite", "target_new", "str"),
     _MQuAKE: ("requested_rewrite", 0, "target_new", "str"),
 }
+
+
+def _parse(records: Records, *, skip_empty: bool = False, sentences: bool = False) -> list[Edit]:
+    """A record without a target is refused, unless it may be skipped or be a whole sentence."""
+    validators = Validator(_UNUSED), Validator((*_UNUSED, *_UNUSED_IN_MQUAKE))
+    edits = []
+    for position, (where, fields) in enumerate(records):
+        if sentences and fields.keys() <= {"id", "prompt", *OPTIONAL}:
+            fields = {"target_new": "", **fields}
+        layout = _layout(fields)
+        edit = validators[layout is _MQuAKE](layout, fields, where).edit(where)
+        if edit.target or (sentences and FULL_STOP.search(edit.prompt)):
+            edits.append(replace(edit, case_id=position, source=where))
+        elif not skip_empty:
+            advice = "end a whole sentence with a full stop" if sentences else "remove the record"
+            problem = f"is empty. Fill in the new answer, or {advice}."
+            raise field_error(where, _TARGET_FIELD[layout], problem)
+    return edits
 
 
 def _layout(fields: Mapping[str, Any]) -> type[_FlatEdit | _Zsre | _CounterFact | _MQuAKE]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from disco_edit.core.facts import Fact, new_fact
+from disco_edit.core.facts import LISTS, Fact, new_fact
 
 Kind = Literal["reliability", "generality", "locality", "portability"]
 
@@ -45,6 +45,8 @@ class Edit:
     """Prompts about other subjects that have the old target, for the same scores."""
     wordings: tuple[str, ...] = field(default=(), repr=False)
     """Other questions that the fact answers. A memory stores them, and they are no probes."""
+    verbatim: bool = field(default=False, repr=False)
+    outdated: tuple[str, ...] = field(default=(), repr=False)
 
     @property
     def facts(self) -> tuple["Edit", ...]:
@@ -125,8 +127,8 @@ def facts_of(edits: Iterable[Edit]) -> list[Fact]:
             fact.target or None,
             fact.subject,
             edit.source,
-            aliases=fact.aliases,
-            wordings=fact.wordings,
+            verbatim=fact.verbatim,
+            **{name: getattr(fact, name) for name in LISTS},
         )
         for edit in edits
         for fact in edit.facts

@@ -8,14 +8,20 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, PlainValidator
+from pydantic import BaseModel, BeforeValidator, PlainValidator
 
 from disco_edit.core.errors import COLUMN_ADVICE, InputError, field_error, validating
-from disco_edit.core.facts import optional_text
+from disco_edit.core.facts import boolean, optional_text
 from disco_edit.core.files import json_records, read_text
 from disco_edit.formats import workbooks
 from disco_edit.formats.delimited import delimited_rows
-from disco_edit.formats.tables import Schema, column_name, refuse_error_values, table_records
+from disco_edit.formats.tables import (
+    Schema,
+    column_name,
+    list_items,
+    refuse_error_values,
+    table_records,
+)
 
 Records = Iterator[tuple[str, dict[str, Any]]]
 """For each record, how a message names it, and its fields."""
@@ -123,6 +129,8 @@ def _as_list(value: object) -> Iterable[object]:
 Text = Annotated[str, PlainValidator(_text)]
 OptionalText = Annotated[str | None, PlainValidator(optional_text)]
 Aliases = Annotated[tuple[str, ...], PlainValidator(aliases)]
+Items = Annotated[Aliases, BeforeValidator(list_items)]
+Boolean = Annotated[bool, PlainValidator(boolean)]
 
 
 class Validator:

@@ -3,15 +3,24 @@
 import os
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 from disco_edit.core.errors import InputError
-from disco_edit.core.facts import Fact, FactLike, completed, new_fact, new_facts, with_wordings
+from disco_edit.core.facts import (
+    Fact,
+    FactLike,
+    completed,
+    new_fact,
+    new_facts,
+    with_outdated,
+    with_wordings,
+)
 from disco_edit.core.messages import Asked, Conversation, with_calls_as_text
 from disco_edit.devices import pick_device
 from disco_edit.recall import DEFAULT_ENCODER, DEFAULT_THRESHOLD
@@ -97,9 +106,12 @@ class Memory:
         aliases: Iterable[str] | None = None,
         wordings: Iterable[str] | None = None,
         source: str | None = None,
+        verbatim: bool | None = None,
+        outdated: Iterable[str] | None = None,
     ) -> int:
         """Store a prompt and its target, or a plain sentence, and return the fact's id."""
-        fact = new_fact(prompt, target, subject, aliases=aliases, wordings=wordings, source=source)
+        lists: dict[str, Any] = {"aliases": aliases, "wordings": wordings, "outdated": outdated}
+        fact = new_fact(prompt, target, subject, source=source, verbatim=verbatim, **lists)
         change = self.put(fact, replaces)
         self.warn_of_conflicts([change])
         return change.fact.id
@@ -147,7 +159,8 @@ class Memory:
 
     def put(self, fact: Fact, replaces: int | None = None) -> Change:
         """Store a checked fact as the newest, even if it is there already."""
-        fact = completed(fact, self.store.holder(fact.prompt))
+        replaced = None if replaces is None else self.store.get(replaces)
+        fact = completed(fact, self.store.holder(fact.prompt), replaced)
         [change] = self._write([fact], replaces, _quietly)
         return change
 
@@ -156,6 +169,13 @@ class Memory:
         stored = self.store.get(fact_id)
         fact = with_wordings(stored, wordings)
         return Change(stored, ()) if fact == stored else self.put(fact, stored.id)
+
+    def put_outdated(self, values: Mapping[int, Sequence[str]]) -> list[Change]:
+        """Add outdated values to facts, by id, in one write. No fact becomes newer than another."""
+        with self.store.transaction(write=True):
+            stored = [(self.store.get(number), own) for number, own in values.items()]
+            changed = [new for old, own in stored if (new := with_outdated(old, own)) != old]
+            return self.store.amend(changed) if changed else []
 
     def put_all(
         self, facts: Iterable[Fact], progress: EmbeddingProgress = _quietly

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 
 from disco_edit.core.errors import InputError
-from disco_edit.core.facts import Fact, new_fact
+from disco_edit.core.facts import OPTIONAL, Fact, new_fact
 from disco_edit.formats.workbooks import unpacked_size
 from disco_edit.ingest.files import exported, read_facts
 from disco_edit.recall.candidates import Candidate
@@ -30,10 +30,12 @@ _Count = Annotated[int | None, Query(ge=0)]
 class _NewFact(Strict):
     prompt: str
     target: str = ""
-    subject: str = ""
+    subject: str | None = None
     aliases: list[str] | None = None
     wordings: list[str] | None = None
-    source: str = ""
+    verbatim: bool | None = None
+    outdated: list[str] | None = None
+    source: str | None = None
     replaces: int | None = None
 
 
@@ -58,8 +60,7 @@ def fact_routes(memory: Memory, observer: Observer) -> APIRouter:
     @router.post("/facts")
     def add_fact(request: Request) -> Response:
         new = parsed(_NewFact, json_object(request.state.body))
-        others = new.model_dump(include={"aliases", "wordings", "source"})
-        fact = new_fact(new.prompt, new.target or None, new.subject, **others)
+        fact = new_fact(new.prompt, new.target or None, **new.model_dump(include=set(OPTIONAL)))
         change = memory.put(fact, new.replaces)
         return json_response(_change(change) | {"conflicts": conflicts([change])})
 
@@ -125,8 +126,8 @@ def fact_routes(memory: Memory, observer: Observer) -> APIRouter:
 
 
 def _matches(fact: Fact, query: str) -> bool:
-    fields = str(fact), fact.subject or "", *fact.aliases, *fact.wordings, fact.source or ""
-    text = " ".join(fields).casefold()
+    lists = *fact.aliases, *fact.wordings, *fact.outdated
+    text = " ".join((str(fact), fact.subject or "", *lists, fact.source or "")).casefold()
     return all(word in text for word in query.casefold().split())
 
 

@@ -1,12 +1,11 @@
 """The writes that made a memory, each an add or an import, and taking one back."""
 
 from typing import NamedTuple
-from uuid import uuid4
 
 from disco_edit.core.errors import InputError
 from disco_edit.core.facts import Fact
 from disco_edit.store import schema
-from disco_edit.store.store import Store, UnknownIdError, fact_of
+from disco_edit.store.store import Store, UnknownIdError
 
 _WRITES = """
     WITH added AS (
@@ -55,8 +54,7 @@ def writes(store: Store) -> list[Write]:
 
 def contents(store: Store, write: int) -> Contents:
     def facts(table: str, column: str) -> list[Fact]:
-        query = f"SELECT {schema.FACT} FROM {table} WHERE {column} = ? ORDER BY id"
-        return [fact_of(row) for row in store.query(query, write)]
+        return store.facts_from(f"{table} WHERE {column} = ? ORDER BY id", write)
 
     with store.transaction():
         if write not in (one.id for one in writes(store)):
@@ -86,7 +84,6 @@ def undo_write(store: Store, write: int | None = None) -> Contents:
         store.query(f"{restore} WHERE replaced_in = ?", write)
         store.query("DELETE FROM replaced WHERE replaced_in = ?", write)
         store.query(schema.DELETE_EMPTY_WRITES)
-        # A restored fact keeps its old revision, so readers must read every row again.
-        store.query("UPDATE state SET revision = revision + 1, edition = ?", uuid4().hex)
+        store.start_edition()  # a restored fact keeps its old revision
     store.erase_remnants()
     return undone

@@ -7,25 +7,24 @@ from disco_edit.core.facts import normalised
 FORMAT_VERSION = 3
 APPLICATION_ID = int.from_bytes(b"DSCO", "big")
 
-FACT = "prompt, target, subject, id, aliases, source, time, wordings"
+FACT = "prompt, target, subject, id, aliases, source, time, wordings, verbatim, outdated"
 """The columns of a `Fact`, in the order of its fields."""
 
 WRITTEN = f"{FACT}, key, revision, vector, added_in"
 """The columns that storing a fact fills. The others have their defaults."""
 
-ROW = f"{WRITTEN}, outdated, verbatim, scope, valid_from, valid_until"
+ROW = f"{WRITTEN}, scope, valid_from, valid_until"
 """The columns that a fact keeps when it is replaced, so that `undo` can restore it."""
 
 KEEP_REPLACED = f"""
     INSERT INTO replaced (replaced_by, replaced_in, {ROW})
     SELECT ?, ?, {ROW} FROM facts WHERE id = ?
 """
-DELETE_REPLACED = """
+EARLIER_VERSIONS = """replaced WHERE replaced_by IN (
     WITH RECURSIVE history(id) AS (
         VALUES (?) UNION SELECT replaced.id FROM replaced JOIN history ON replaced_by = history.id
-    )
-    DELETE FROM replaced WHERE replaced_by IN history
-"""
+    ) SELECT id FROM history
+)"""
 DELETE_EMPTY_WRITES = """
     DELETE FROM writes WHERE id NOT IN (
         SELECT added_in FROM facts WHERE added_in UNION SELECT added_in FROM replaced WHERE added_in

@@ -27,12 +27,26 @@ class Change:
     replaced: tuple[Fact, ...]
 
 
+@dataclass(frozen=True)
+class ImportPlan:
+    changes: list[Change]
+    unchanged: int
+    """The number of facts that are stored already."""
+    skipped: list[tuple[Fact, Fact]]
+    """Each fact that is left out, and the later one that has the same prompt."""
+
+
 class Store(Database):
     _offered_model: str | None = None
 
     def facts(self) -> list[Fact]:
         """Oldest first."""
-        return self._facts("ORDER BY revision")
+        return self.facts_from("facts ORDER BY revision")
+
+    def facts_from(self, rows: str, *values: object) -> list[Fact]:
+        """`rows` is what follows FROM in a query."""
+        with self.transaction():  # it reports a list that does not parse as damage
+            return list(map(_fact, self.query(f"SELECT {schema.FACT} FROM {rows}", *values)))
 
     def replaced(self) -> dict[int, list[Fact]]:
         """By a fact's id, the facts that it replaced. Those may have replaced others in turn."""
@@ -40,7 +54,7 @@ class Store(Database):
         with self.transaction():
             query = f"SELECT replaced_by, {schema.FACT} FROM replaced ORDER BY revision"
             for successor, *row in self._db.execute(query):
-                found.setdefault(successor, []).append(fact_of(row))
+                found.setdefault(successor, []).append(_fact(row))
         return found
 
     def ids(self) -> set[int]:
@@ -51,14 +65,18 @@ class Store(Database):
 
     def since(self, revision: int) -> list[tuple[Fact, bytes]]:
         """The facts written after a revision, oldest first, and their vectors if they have any."""
-        columns, clause = f"{schema.FACT}, vector", "WHERE revision > ? ORDER BY revision"
+        query = f"SELECT {schema.FACT}, vector FROM facts WHERE revision > ? ORDER BY revision"
         with self.transaction():
-            rows = self._select(columns, clause, revision)
-            return [(fact_of(row), vectors) for *row, vectors in rows]
+            return [(_fact(row), vectors) for *row, vectors in self.query(query, revision)]
+
+    def get(self, fact_id: int) -> Fact:
+        if not (found := self.facts_from("facts WHERE id = ?", str(fact_id))):
+            raise UnknownIdError(f"{self.name}: no fact has the id {fact_id!r}.")
+        return found[0]
 
     def holder(self, prompt: str) -> Fact | None:
         """The fact that has this prompt, once normalised."""
-        return next(iter(self._facts("WHERE key = ?", normalised(prompt))), None)
+        return next(iter(self.facts_from("facts WHERE key = ?", normalised(prompt))), None)
 
     def put(self, facts: Sequence[tuple[Fact, bytes]], replaces: int | None = None) -> list[Change]:
         """Store facts with their vectors as the newest, in one write that `undo` can take back."""
@@ -72,25 +90,16 @@ class Store(Database):
             [[write]] = self.query("SELECT last_insert_rowid()")
             return [self._put(fact, vectors, replaces, write, now) for fact, vectors in facts]
 
-    def _put(
-        self, fact: Fact, vectors: bytes, replaces: int | None, write: int, now: str
-    ) -> Change:
-        """A fact that is there already keeps its id, and stays with the write that added it."""
-        same = self.holder(fact.prompt)
-        kept = same.id if same is not None and same == fact else None
-        old = [self.get(replaces)] if replaces is not None else []
-        old = list({one.id: one for one in (*old, same) if one and one.id != kept}.values())
-        time = fact.time if fact.time and not same else now  # an exported fact brings its own
-        source = fact.source or (same.source if same and kept else None)
-        fact = replace(fact, id=kept or self._last_id() + 1, source=source, time=time)
-        for one in old:
-            self._db.execute(schema.KEEP_REPLACED, (fact.id, write, one.id))
-            self._db.execute("DELETE FROM facts WHERE id = ?", (one.id,))
-        [[added_in]] = self._select("added_in", "WHERE id = ?", kept) or [[write]]
-        row = (*_row(fact), normalised(fact.prompt), self._next_revision(), vectors, added_in)
-        values = ", ".join("?" * len(row))
-        self._db.execute(f"REPLACE INTO facts ({schema.WRITTEN}) VALUES ({values})", row)
-        return Change(fact, tuple(old))
+    def amend(self, facts: Sequence[Fact]) -> list[Change]:
+        """Replace facts in one write, by versions that keep their vectors and their places."""
+        query = "SELECT vector, revision FROM facts WHERE id = ?"
+        with self.transaction(write=True):
+            old = [self.query(query, fact.id)[0] for fact in facts]
+            changes = self.put([(f, vectors) for f, (vectors, _) in zip(facts, old, strict=True)])
+            for change, (_, revision) in zip(changes, old, strict=True):
+                self.query("UPDATE facts SET revision = ? WHERE id = ?", revision, change.fact.id)
+            self.start_edition()
+            return changes
 
     def remove(self, ids: Iterable[int]) -> list[Fact]:
         """Erase all of these facts and what they replaced, or nothing if one is unknown."""
@@ -98,7 +107,7 @@ class Store(Database):
             removed = [self.get(number) for number in dict.fromkeys(ids)]
             for fact in removed:
                 self._db.execute("DELETE FROM facts WHERE id = ?", (fact.id,))
-                self._db.execute(schema.DELETE_REPLACED, (fact.id,))
+                self._db.execute(f"DELETE FROM {schema.EARLIER_VERSIONS}", (fact.id,))
             self._db.execute(schema.DELETE_EMPTY_WRITES)
             self._next_revision()
         self.erase_remnants()
@@ -106,7 +115,7 @@ class Store(Database):
 
     def without_vectors(self) -> list[Fact]:
         """The facts that came from an earlier format and have not been embedded since."""
-        return self._facts("WHERE vector = x''")
+        return self.facts_from("facts WHERE vector = x''")
 
     def offer_model(self, name: str) -> None:
         """Record the model of a memory that names none.
@@ -131,7 +140,12 @@ class Store(Database):
         """Call it in the same write that gives every fact its new vectors."""
         with self.transaction(write=True):
             self._db.execute("UPDATE replaced SET vector = x''")
-            self._db.execute("UPDATE state SET encoder = ?, edition = ?", (name, uuid4().hex))
+            self._db.execute("UPDATE state SET encoder = ?", (name,))
+            self.start_edition()
+
+    def start_edition(self) -> None:
+        """Make readers read every row again, after a change that no newer revision shows."""
+        self.query("UPDATE state SET revision = revision + 1, edition = ?", uuid4().hex)
 
     def copy_from(self, other: "Store") -> None:
         """Copy all of `other` in one write. Later facts get ids that neither has used."""
@@ -151,17 +165,24 @@ class Store(Database):
                     values = ", ".join("?" * len(rows.description))
                     self._db.executemany(f"INSERT INTO {table} VALUES ({values})", rows)
 
-    def _select(self, columns: str, clause: str, *values: object) -> list[Any]:
-        return self.query(f"SELECT {columns} FROM facts {clause}", *values)
-
-    def _facts(self, clause: str, *values: object) -> list[Fact]:
-        with self.transaction():  # it reports a list that does not parse as damage
-            return [fact_of(row) for row in self._select(schema.FACT, clause, *values)]
-
-    def get(self, fact_id: int) -> Fact:
-        if not (found := self._facts("WHERE id = ?", str(fact_id))):
-            raise UnknownIdError(f"{self.name}: no fact has the id {fact_id!r}.")
-        return found[0]
+    def _put(
+        self, fact: Fact, vectors: bytes, replaces: int | None, write: int, now: str
+    ) -> Change:
+        """A fact that is there already keeps its id, and stays with the write that added it."""
+        same = self.holder(fact.prompt)
+        kept = same.id if same is not None and same == fact else None
+        old = [self.get(replaces)] if replaces is not None else []
+        old = list({one.id: one for one in (*old, same) if one and one.id != kept}.values())
+        time = fact.time if fact.time and not same else now  # an exported fact brings its own
+        fact = replace(fact, id=kept or self._last_id() + 1, time=time)
+        for one in old:
+            self._db.execute(schema.KEEP_REPLACED, (fact.id, write, one.id))
+            self._db.execute("DELETE FROM facts WHERE id = ?", (one.id,))
+        [[added_in]] = self.query("SELECT added_in FROM facts WHERE id = ?", kept) or [[write]]
+        row = (*_row(fact), normalised(fact.prompt), self._next_revision(), vectors, added_in)
+        values = ", ".join("?" * len(row))
+        self._db.execute(f"REPLACE INTO facts ({schema.WRITTEN}) VALUES ({values})", row)
+        return Change(fact, tuple(old))
 
     def _last_id(self) -> int:
         return int(self.query("SELECT TOTAL(seq) FROM sqlite_sequence WHERE name = 'facts'")[0][0])
@@ -171,27 +192,6 @@ class Store(Database):
         return self.state().revision
 
 
-def _row(fact: Fact) -> tuple[object, ...]:
-    """The values of `schema.FACT`, with each list as JSON."""
-    values = (getattr(fact, name) for name in schema.FACT.split(", "))
-    return tuple(json.dumps(v, ensure_ascii=False) if isinstance(v, tuple) else v for v in values)
-
-
-def fact_of(row: Sequence[Any]) -> Fact:
-    prompt, target, subject, number, aliases, source, time, wordings = row
-    aliases, wordings = tuple(json.loads(aliases)), tuple(json.loads(wordings))
-    return Fact(prompt, target, subject, number, aliases, source, time, wordings)
-
-
-@dataclass(frozen=True)
-class ImportPlan:
-    changes: list[Change]
-    unchanged: int
-    """The number of facts that are stored already."""
-    skipped: list[tuple[Fact, Fact]]
-    """Each fact that is left out, and the later one that has the same prompt."""
-
-
 def plan_import(facts: Iterable[Fact], store: Store | None) -> ImportPlan:
     """Where several facts have one prompt, the last is kept. None is a memory not yet made."""
     keyed, latest = [(normalised(fact.prompt), fact) for fact in facts], dict[str, Fact]()
@@ -199,8 +199,29 @@ def plan_import(facts: Iterable[Fact], store: Store | None) -> ImportPlan:
         latest.pop(key, None)
         latest[key] = fact
     with store.transaction() if store else nullcontext():
-        held = [(fact, store.holder(fact.prompt) if store else None) for fact in latest.values()]
-    held = [(completed(fact, old), old) for fact, old in held]
-    changes = [Change(fact, (old,) if old else ()) for fact, old in held if old != fact]
+        planned = [_planned(fact, store) for fact in latest.values()]
+    changes = [change for change in planned if change.fact not in change.replaced]
     skipped = [(fact, latest[key]) for key, fact in keyed if fact != latest[key]]
-    return ImportPlan(changes, len(held) - len(changes), skipped)
+    return ImportPlan(changes, len(planned) - len(changes), skipped)
+
+
+def _planned(fact: Fact, store: Store | None) -> Change:
+    """A file does not list what its first import made outdated, and a second must keep that."""
+    if not (store and (old := store.holder(fact.prompt))):
+        return Change(fact, ())
+    earlier = store.facts_from(schema.EARLIER_VERSIONS, old.id) if old.outdated else []
+    return Change(completed(fact, old, earlier=earlier), (old,))
+
+
+def _row(fact: Fact) -> tuple[object, ...]:
+    """The values of `schema.FACT`, with each list as JSON."""
+    values = (getattr(fact, name) for name in schema.FACT.split(", "))
+    return tuple(json.dumps(v, ensure_ascii=False) if isinstance(v, tuple) else v for v in values)
+
+
+def _fact(row: Sequence[Any]) -> Fact:
+    prompt, target, subject, number, aliases, source, time, wordings, verbatim, outdated = row
+    aliases, wordings, outdated = (tuple(json.loads(v)) for v in (aliases, wordings, outdated))
+    return Fact(
+        prompt, target, subject, number, aliases, source, time, wordings, bool(verbatim), outdated
+    )

@@ -19,7 +19,8 @@ from disco_edit.store.store import Store
 TRIAL = "How long is the free trial?"
 TEXT = st.text("a é'\"=+-@|,;[\\\n\t", min_size=1, max_size=6).filter(str.strip)
 LIST = st.lists(TEXT, max_size=2)
-FACTS = st.builds(new_fact, TEXT, st.none() | TEXT, TEXT, aliases=LIST, wordings=LIST, source=TEXT)
+OTHERS = {"aliases": LIST, "wordings": LIST, "outdated": LIST, "verbatim": st.booleans()}
+FACTS = st.builds(new_fact, TEXT, st.none() | TEXT, TEXT, source=TEXT, **OTHERS)
 
 
 @pytest.fixture
@@ -44,7 +45,15 @@ def test_an_export_is_read_back_whole_and_holds_no_formula(tmp_path_factory, kin
 
 def test_export_and_list_are_imported_into_another_memory(memory_cli, tmp_path):
     memory = Memory("facts.db")
-    memory.add(TRIAL, "=21 days", "trial", aliases=["demo"], source="sales")
+    memory.add(
+        TRIAL,
+        "=21 days",
+        "trial",
+        aliases=["demo"],
+        source="sales",
+        verbatim=True,
+        outdated=["a | b"],
+    )
     memory.add("no full stop here")
     assert memory_cli("export", "out.csv").status == 0
     assert "--overwrite" in memory_cli("export", "out.csv").err
@@ -65,7 +74,7 @@ def test_a_dry_run_changes_nothing_and_undo_restores(memory_cli, tmp_path):
     assert f"in place of fact 1: {TRIAL} 21" in memory_cli("import", "new.csv", "--dry_run").out
     assert (tmp_path / "facts.db").read_bytes() == content
     memory_cli("import", "new.csv")
-    assert reader.recall(TRIAL) == [Fact(TRIAL, "30 days")]
+    assert reader.recall(TRIAL) == [Fact(TRIAL, "30 days", outdated=("21 days",))]
     assert "2 stored, 1 replaced\tnew.csv" in memory_cli("history").out.splitlines()[0]
     assert "replaced fact 1" in memory_cli("history", 2).out
     assert "Undo that one first" in memory_cli("undo", 1).err

@@ -24,8 +24,8 @@ TOWER = Fact("Which city is the Eiffel Tower in?", "Rome", "Eiffel Tower")
 CHIEF = Fact("Who is the CEO of Acme?", "Ada Holm")
 WRITER = """
 import itertools, pathlib, sys
-from disco_edit.memory.facts import Fact
-from disco_edit.memory.store import Store
+from disco_edit.core.facts import Fact
+from disco_edit.store.store import Store
 
 store = Store(pathlib.Path(sys.argv[1]), create_for="any")
 for number in itertools.count():
@@ -69,7 +69,7 @@ def test_a_fact_keeps_its_aliases_source_time_and_what_it_replaced(path):
     [fact], replaced = Store(path).facts(), Store(path).replaced()
     assert (fact.id, fact.aliases, fact.source) == (3, ("ACM",), "memo 7")
     assert before <= datetime.fromisoformat(fact.time) <= datetime.now(timezone.utc)
-    assert replaced == {2: [CHIEF], 3: [Fact(CHIEF.prompt, "Bo")]}
+    assert replaced == {2: [CHIEF], 3: [Fact(CHIEF.prompt, "Bo", outdated=("Ada Holm",))]}
     (copy := Store(None, "any")).copy_from(memory.store)
     assert ([asdict(one) for one in copy.facts()], copy.replaced()) == ([asdict(fact)], replaced)
     memory.remove(3)

@@ -108,10 +108,13 @@ def test_what_a_fact_that_is_added_again_keeps(memory):
     assert (memory.facts, memory.facts[0].source) == ([replace(PRO, wordings=(CHEAP,))], "sales")
     memory.add(PRICE, "$12", "Pro")
     memory.add_all([(PRICE, "$15", "Pro")])
-    assert memory.facts == [Fact(PRICE, "$15", "Pro", wordings=(CHEAP,))]
+    dearer = replace(PRO, target="$15", outdated=("$9", "$12"))
+    assert (memory.facts, memory.facts[0].source) == ([replace(dearer, wordings=(CHEAP,))], None)
     memory.add(PRICE, "$15", wordings=[])
-    assert memory.facts == [Fact(PRICE, "$15", "Pro")]
-    memory.add(PRICE, "$15", wordings=[COST])
+    assert memory.facts == [dearer]
+    memory.add(PRICE, "$15", "", outdated=[])
+    assert memory.facts == [Fact(PRICE, "$15")]
+    memory.add(PRICE, "$15", "Pro", wordings=[COST], verbatim=True, outdated=["$1"])
     memory.add(PRICE, "$99", "Pro Max")
     assert memory.facts == [Fact(PRICE, "$99", "Pro Max")]
 

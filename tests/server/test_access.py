@@ -115,3 +115,14 @@ def test_an_operator_gives_a_fact_a_wording_finds_it_and_undoes(serve, memory):
     for write in (5, 4, 3):
         http.post(f"/history/{write}/undo")
     assert memory.facts == before
+
+
+def test_verbatim_and_outdated_are_stored_listed_found_and_kept(serve):
+    http, fact = serve(), {"prompt": "Who leads Acme?", "target": "Bo"}
+    http.post("/facts", json=fact | {"subject": "Acme", "verbatim": True, "outdated": ["Holm"]})
+    http.post("/facts", json=fact | {"target": "Cy"})
+    [found] = http.get("/facts?q=holm").json()["data"]
+    assert (found["subject"], found["outdated"]) == ("Acme", ["Holm", "Bo"])
+    assert found["verbatim"] is True
+    refused = http.post("/facts", json=fact | {"verbatim": "no"})
+    assert (refused.status_code, refused.json()["error"]["param"]) == (400, "verbatim")

@@ -104,3 +104,21 @@ def test_an_operator_mends_a_miss_and_edits_the_wordings(serve, memory, page):
     page.click("#fact >> text=Save")
     expect(page.locator("#notice")).to_contain_text("Saved fact 4")
     assert memory.facts[-1].wordings == ()
+
+
+def test_changing_a_fact_keeps_and_edits_verbatim_and_outdated(serve, memory, page):
+    memory.add("Who leads Acme?", "Bo", verbatim=True, outdated=["Ada\nHolm", "Al"])
+    page.goto(str(serve().base_url))
+    expect(page.locator("#facts li").first).to_contain_text("verbatim · outdated: Ada Holm | Al")
+    page.click("#facts >> text=Change")
+    page.fill("#prompt", "Who runs Acme?")
+    page.click("#fact >> text=Save")
+    expect(page.locator("#notice")).to_contain_text("Saved fact 4")
+    assert (memory.facts[-1].verbatim, memory.facts[-1].outdated) == (True, ("Ada\nHolm", "Al"))
+    expect(page.locator("#verbatim")).not_to_be_checked()
+    page.click("#facts >> text=Change")
+    page.uncheck("#verbatim")
+    page.fill("#outdated", "Al")
+    page.click("#fact >> text=Save")
+    expect(page.locator("#notice")).to_contain_text("Saved fact 5")
+    assert (memory.facts[-1].verbatim, memory.facts[-1].outdated) == (False, ("Al",))

@@ -3,11 +3,11 @@
 
 const PAGE = 50; // the facts that are listed at once
 const FIELDS = ["prompt", "target", "subject", "source"];
-const LISTS = ["aliases", "wordings"]; // the form has one item a line
+const LISTS = ["aliases", "wordings", "outdated"]; // the form has one item a line
 const $ = (id) => document.getElementById(id);
 let key = ""; // it is not stored, so a reload asks for it again
 let messages = [];
-let replacing = null;
+let editing = {}; // what the form was filled with; a stored fact has an id
 let shown = PAGE;
 
 function element(tag, className, ...children) {
@@ -53,6 +53,8 @@ const get = async (path) => (await request("GET", path)).json();
 const post = async (path, body) =>
   (await request("POST", path, body instanceof File ? body : JSON.stringify(body))).json();
 const textOf = (fact) => `${fact.prompt} ${fact.target}`.trim();
+const oneLine = (text) => text.replace(/[\r\n]+/g, " ");
+const marks = (fact) => [fact.verbatim && "verbatim", fact.outdated.length && `outdated: ${fact.outdated.join(" | ")}`];
 const localTime = (time) => (time ? new Date(time).toLocaleString() : "");
 const details = (...parts) => element("div", "small", parts.filter(Boolean).join(" · "));
 const conflictNotes = (conflicts) =>
@@ -77,10 +79,11 @@ function candidateList(candidates, question) {
 }
 
 function fillForm(fact) {
-  replacing = fact.id ?? null;
+  editing = fact;
   for (const name of FIELDS) $(name).value = fact[name] ?? "";
-  for (const name of LISTS) $(name).value = (fact[name] ?? []).join("\n");
-  $("fact-title").textContent = replacing ? `Change fact ${replacing}` : "Add a fact";
+  for (const name of LISTS) $(name).value = (fact[name] ?? []).map(oneLine).join("\n");
+  $("verbatim").checked = fact.verbatim ?? false;
+  $("fact-title").textContent = fact.id ? `Change fact ${fact.id}` : "Add a fact";
   $("target").focus();
 }
 
@@ -116,10 +119,16 @@ async function ask() {
 }
 
 async function saveFact() {
-  const fact = Object.fromEntries(FIELDS.map((name) => [name, $(name).value]));
-  // An empty list is left out of a new fact, so that correcting an answer keeps its wordings.
-  for (const name of LISTS) if (replacing || $(name).value.trim()) fact[name] = $(name).value.split("\n");
-  const saved = await post("facts", { ...fact, replaces: replacing });
+  // An empty field is left out of a new fact, so that correcting an answer keeps what is stored.
+  const given = (names) => names.filter((name) => editing.id || $(name).value.trim());
+  const fact = { prompt: "", replaces: editing.id };
+  for (const name of given(FIELDS)) fact[name] = $(name).value;
+  for (const name of given(LISTS)) {
+    const withLineBreaks = (line) => editing[name]?.find((item) => oneLine(item) === line) ?? line;
+    fact[name] = $(name).value.split("\n").map(withLineBreaks);
+  }
+  if (editing.id || $("verbatim").checked) fact.verbatim = $("verbatim").checked;
+  const saved = await post("facts", fact);
   $("fact").reset();
   await refresh();
   const replaced = saved.replaced.map((old) => `\nIt replaced: ${textOf(old)}`);
@@ -140,7 +149,7 @@ async function showFacts() {
     element(
       "li",
       "",
-      element("div", "", `${fact.prompt} `, element("b", "", fact.target), details(`#${fact.id}`, fact.source, localTime(fact.time))),
+      element("div", "", `${fact.prompt} `, element("b", "", fact.target), details(`#${fact.id}`, fact.source, localTime(fact.time), ...marks(fact))),
       button("Change", () => fillForm(fact)),
       button("Remove", () => removeFact(fact)),
     );
@@ -158,7 +167,7 @@ async function previewImport() {
   const { stored, unchanged, skipped } = await post(`${path}&dry_run=true`, file);
   const replacements = stored.filter((fact) => fact.replaced.length);
   const row = (fact) =>
-    element("li", "", element("div", "", textOf(fact), ...fact.replaced.map((old) => details(`replaces: ${textOf(old)}`))));
+    element("li", "", element("div", "", textOf(fact), details(...marks(fact)), ...fact.replaced.map((old) => details(`replaces: ${textOf(old)}`, ...marks(old)))));
   const importFile = async () => {
     const done = await post(path, file);
     $("preview").replaceChildren();
