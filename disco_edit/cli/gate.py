@@ -66,11 +66,11 @@ def test(
     checked = [Checked(one, stored.recall(one.messages)) for one in track(labelled, "Recalling")]
     if model:
         editor = disco_edit.Editor(*load(model, device, dtype, trust_remote_code), memory=stored)
-        asked = [number for number, one in enumerate(labelled) if one.expect]
+        asked = [n for n, one in enumerate(labelled) if one.expect or one.avoid or one.json]
         answers = editor.ask([labelled[number].messages for number in asked])
         for number, answer in zip(asked, answers, strict=True):
             checked[number] = Checked(labelled[number], answer.facts, answer.text)
-    failed = [one for one in checked if not one.right_facts or one.missing_words]
+    failed = [one for one in checked if not (one.right_facts and one.right_answer)]
     for one in failed:
         _print_failure(one)
     _print_shares(f"{len(checked) - len(failed)} of {len(checked)} questions pass", checked)
@@ -171,13 +171,17 @@ def _print_failure(checked: Checked) -> None:
         show(f"  wrongly used: fact {fact.id}: {shortened(str(fact), _SHOWN)}")
     for piece in checked.missing_words:
         print(f"  the answer {checked.answer!r} lacks {piece!r}")
+    for piece in checked.avoided_words:
+        print(f"  the answer {checked.answer!r} contains {piece!r}, which it must avoid")
+    if checked.bad_json:
+        print(f"  the answer {checked.answer!r} is not valid JSON")
 
 
 def _print_shares(title: str, checked: Sequence[Checked]) -> None:
     outcomes = {
         "needed facts found": [one.right_facts for one in checked if one.question.facts],
         "others given no fact": [one.right_facts for one in checked if not one.question.facts],
-        "right answers": [not one.missing_words for one in checked if one.answer is not None],
+        "right answers": [one.right_answer for one in checked if one.answer is not None],
     }
     rows = [
         [

@@ -1,18 +1,22 @@
 """Questions labelled with the facts that they need, and checking a memory against them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator
+from pydantic import BaseModel, BeforeValidator, Field
+from pydantic_core import from_json
 
 from disco_edit.core.errors import field_error, nearest
 from disco_edit.core.facts import Fact, normalised
 from disco_edit.core.messages import Message
 from disco_edit.core.text import mentions
-from disco_edit.formats.sources import Aliases, OptionalText, Text, Validator, read_records
+from disco_edit.formats.sources import Aliases, Boolean, OptionalText, Text, Validator, read_records
 from disco_edit.formats.tables import Schema
+
+_FENCED = re.compile(r"\A```(?:json)?(.*)```\Z", re.DOTALL | re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,10 @@ class LabelledQuestion:
     source: str = field(default="the question", compare=False)
     later: Sequence[Message] = ()
     """What follows the question, such as a tool's result."""
+    avoid: tuple[str, ...] = ()
+    """What a right answer does not contain, in the form of `expect`."""
+    json: bool = False
+    """Whether a right answer parses as JSON. It may stand in a code fence."""
 
     @property
     def messages(self) -> list[Message]:
@@ -47,6 +55,8 @@ class _Record(BaseModel):
     history: _Messages = []
     later: _Messages = []
     expect: Aliases = ()
+    avoid: Aliases = ()
+    is_json: Boolean = Field(False, alias="json")
     kind: OptionalText = None
 
 
@@ -55,7 +65,8 @@ def read_labelled_questions(
 ) -> list[LabelledQuestion]:
     """From JSON or JSON Lines, or from a table with at most one fact in each row."""
     validate, questions = Validator(("id",)), []
-    schema = Schema(list(_Record.model_fields)).with_columns(columns)
+    names = [own.alias or name for name, own in _Record.model_fields.items()]
+    schema = Schema(names).with_columns(columns)
     for where, fields in read_records(path, schema, encoding)[0]:
         record = validate(_Record, fields, where)
         history, later = (
@@ -71,6 +82,8 @@ def read_labelled_questions(
                 record.kind or "",
                 where,
                 later,
+                record.avoid,
+                record.is_json,
             )
         )
     return questions
@@ -95,10 +108,29 @@ class Checked:
     @property
     def missing_words(self) -> list[str]:
         """The pieces of `expect` that the answer lacks."""
-        if (answer := self.answer) is None:
-            return []
-        pieces = self.question.expect
-        return [p for p in pieces if not any(mentions(answer, one) for one in p.split("|"))]
+        pieces = () if self.answer is None else self.question.expect
+        return [piece for piece in pieces if not self._contains(piece)]
+
+    @property
+    def avoided_words(self) -> list[str]:
+        """The pieces of `avoid` that the answer contains."""
+        return list(filter(self._contains, self.question.avoid))
+
+    @property
+    def bad_json(self) -> bool:
+        if self.question.json and self.answer is not None:
+            try:
+                from_json(_FENCED.sub(r"\1", self.answer.strip()), allow_inf_nan=False)
+            except ValueError:
+                return True
+        return False
+
+    @property
+    def right_answer(self) -> bool:
+        return not (self.missing_words or self.avoided_words or self.bad_json)
+
+    def _contains(self, piece: str) -> bool:
+        return any(mentions(self.answer or "", one) for one in piece.split("|"))
 
 
 def with_stored_prompts(

@@ -29,7 +29,7 @@ def test_add_import_ask_list_and_remove(memory, cli, tmp_path):
     answer = cli("ask", CITY, "--memory", "facts.db", *SMALL).out
     assert answer.endswith(f"after:  Oslo\nfact 2: {CITY} Oslo\n")
     assert memory("remove", 2, 9).status == 2
-    assert memory("list").out == f"2\t{CITY} Oslo\n3\tSnow is black.\n"
+    assert memory("list").out == f"2\t{CITY} Oslo\toutdated: Rome\n3\tSnow is black.\n"
     memory("remove", 2)
     assert json.loads(memory("list", "--json").out)["id"] == 3
     assert "No stored fact applies" in cli("ask", CITY, "--memory", "facts.db", *SMALL).out
@@ -139,10 +139,14 @@ def test_a_test_passes_or_names_each_failure(memory):
         {"question": CITY, "facts": [CITY], "expect": ["Rom"]},
         {"question": CITY, "facts": []},
         {"question": "Who wrote Hamlet?", "facts": [CITY]},
+        {"question": CITY, "facts": [CITY], "avoid": ["Paris", "Oslo | rome"]},
+        {"question": CITY, "facts": [CITY], "json": True},
     )
-    for flags, records in (((), ["3", "4"]), (SMALL, ["2", "3", "4"])):
+    for flags, records in (((), ["3", "4"]), (SMALL, ["2", "3", "4", "5", "6"])):
         assert (failed := memory("test", "q.jsonl", *flags)).status == 1
         assert re.findall(r"FAILED q.jsonl: record (\d)", failed.out) == records
+    assert "'Rome' contains 'Oslo | rome'" in failed.out
+    assert "'Rome' is not valid JSON" in failed.out
 
 
 @pytest.mark.parametrize(
@@ -151,6 +155,7 @@ def test_a_test_passes_or_names_each_failure(memory):
         ({"question": "Who?"}, "record 1: field 'facts': is missing"),
         ({"question": "Who?", "facts": [CITY[:-4]]}, f"Did you mean {CITY!r}"),
         ({"question": "Who?", "facts": [], "history": ["Hi"]}, "field 'history[0]'"),
+        ({"question": "Who?", "facts": [], "json": "maybe"}, "field 'json': must be yes or no"),
         ({"question": "why " * 5001, "facts": []}, "record 1: field 'question'"),
     ],
 )
