@@ -84,7 +84,7 @@ def serve(
         stored = Memory(memory, gate=gate, threshold=threshold, device=device or 0)
         stored.recall("Is the gate ready?")  # so that the first client does not wait for it
         observer = Observer(stored, hit_log)
-        backend: Endpoints
+        endpoints: Endpoints
         if loaded:
             note_mode(loaded[1], chat)
             is_chat = uses_chat(loaded[1], chat)
@@ -93,12 +93,12 @@ def serve(
             editor.engine.remember()
             if not is_chat:
                 note(f"{name} uses no chat template, so it reads only a chat's last message.")
-            backend = LocalModel(editor, name, observer)
+            endpoints = LocalModel(editor, name, observer)
         else:
-            backend = Proxy(str(url), upstream_key, timeout, stored, observer, extra_calls)
+            endpoints = Proxy(str(url), upstream_key, timeout, stored, observer, extra_calls)
         address = f"http://{f'[{host}]' if ':' in host else host}:{listening.getsockname()[1]}"
         note(f"Serving {stored.store.count()} fact(s) at {address}/v1. The console is {address}/")
-        run(create_app(backend, stored, observer, keys, max_requests), listening)
+        run(create_app(endpoints, stored, observer, keys, max_requests), listening)
 
 
 def _base_url(upstream: str) -> str:

@@ -22,7 +22,7 @@ def _example(*texts: str) -> str:
     return f"{dialogue(facts, asked.prompt)} {asked.target}\n\n"
 
 
-# The examples are model-written. They were tuned on zsRE, and several follow its question templates.
+# The examples are model-written. They were tuned on zsRE, and several follow its templates.
 HOPS = (
     Fact("Who is the composer of Bolero?", "Maurice Ravel"),
     Fact("What is the country of citizenship of Frida Kahlo?", "Mexico"),

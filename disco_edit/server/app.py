@@ -45,29 +45,29 @@ class Endpoints(Protocol):
 
 
 def create_app(
-    backend: Endpoints, memory: Memory, observer: Observer, keys: Keys, max_requests: int
+    endpoints: Endpoints, memory: Memory, observer: Observer, keys: Keys, max_requests: int
 ) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         yield
-        await backend.close()
+        await endpoints.close()
 
     app = FastAPI(lifespan=lifespan, openapi_url=None, redirect_slashes=False)
     app.add_middleware(Guard, keys=keys, max_requests=max_requests, metrics=observer.metrics)
-    app.include_router(fact_routes(memory, observer))
+    app.include_router(fact_routes(memory, observer, endpoints.recalled))
 
     @app.post("/v1/chat/completions")
     async def chat(request: Request) -> Response:
-        return await backend.chat(request)
+        return await endpoints.chat(request)
 
     @app.post("/unedited/chat/completions")
     async def unedited_chat(request: Request) -> Response:
-        return await backend.chat(request, edit=False)
+        return await endpoints.chat(request, edit=False)
 
-    app.post("/v1/completions")(backend.complete)
-    app.post("/v1/embeddings")(backend.other)
-    app.get("/v1/models")(backend.other)
-    app.get("/v1/models/{name:path}")(backend.other)
+    app.post("/v1/completions")(endpoints.complete)
+    app.post("/v1/embeddings")(endpoints.other)
+    app.get("/v1/models")(endpoints.other)
+    app.get("/v1/models/{name:path}")(endpoints.other)
     for path, file in _CONSOLE.items():
         app.get(path)(_static(*file))
 

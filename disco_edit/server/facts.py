@@ -1,6 +1,6 @@
 """The operator's routes: facts, imports, history, and what the gate found."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,10 +9,12 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 
 from disco_edit.core.errors import InputError
-from disco_edit.core.facts import Fact, new_fact
+from disco_edit.core.facts import OPTIONAL, Fact, new_fact
+from disco_edit.core.messages import Conversation
 from disco_edit.formats.workbooks import unpacked_size
 from disco_edit.ingest.files import exported, read_facts
-from disco_edit.recall.candidates import Candidate
+from disco_edit.methods import base
+from disco_edit.recall.gate import Candidate
 from disco_edit.recall.memory import Memory
 from disco_edit.server.bodies import ChatBody, Strict, json_object, parsed
 from disco_edit.server.observer import Observer
@@ -30,10 +32,12 @@ _Count = Annotated[int | None, Query(ge=0)]
 class _NewFact(Strict):
     prompt: str
     target: str = ""
-    subject: str = ""
+    subject: str | None = None
     aliases: list[str] | None = None
     wordings: list[str] | None = None
-    source: str = ""
+    verbatim: bool | None = None
+    outdated: list[str] | None = None
+    source: str | None = None
     replaces: int | None = None
 
 
@@ -41,7 +45,11 @@ class _Wordings(Strict):
     wordings: list[str]
 
 
-def fact_routes(memory: Memory, observer: Observer) -> APIRouter:
+def fact_routes(
+    memory: Memory,
+    observer: Observer,
+    recalled: Callable[[Request, base.Query], Awaitable[base.Query]],
+) -> APIRouter:
     """The handlers are plain functions, so FastAPI runs them outside the event loop."""
     router, store = APIRouter(), memory.store
 
@@ -58,8 +66,7 @@ def fact_routes(memory: Memory, observer: Observer) -> APIRouter:
     @router.post("/facts")
     def add_fact(request: Request) -> Response:
         new = parsed(_NewFact, json_object(request.state.body))
-        others = new.model_dump(include={"aliases", "wordings", "source"})
-        fact = new_fact(new.prompt, new.target or None, new.subject, **others)
+        fact = new_fact(new.prompt, new.target or None, **new.model_dump(include=set(OPTIONAL)))
         change = memory.put(fact, new.replaces)
         return json_response(_change(change) | {"conflicts": conflicts([change])})
 
@@ -107,10 +114,13 @@ def fact_routes(memory: Memory, observer: Observer) -> APIRouter:
         return json_response({"removed": removed, "restored": restored})
 
     @router.post("/explain")
-    def explain(request: Request) -> Response:
+    async def explain(request: Request) -> Response:
         messages = parsed(ChatBody, json_object(request.state.body)).turns()
-        candidates = list(map(_candidate, memory.explain(messages)))
-        return json_response({"candidates": candidates, "threshold": memory.threshold})
+        Conversation.of(messages)
+        found = (await recalled(request, base.Query.of(messages))).candidates or ()
+        return json_response(
+            {"candidates": list(map(_candidate, found)), "threshold": memory.threshold}
+        )
 
     @router.get("/hits")
     def hits() -> Response:
@@ -125,8 +135,8 @@ def fact_routes(memory: Memory, observer: Observer) -> APIRouter:
 
 
 def _matches(fact: Fact, query: str) -> bool:
-    fields = str(fact), fact.subject or "", *fact.aliases, *fact.wordings, fact.source or ""
-    text = " ".join(fields).casefold()
+    lists = *fact.aliases, *fact.wordings, *fact.outdated
+    text = " ".join((str(fact), fact.subject or "", *lists, fact.source or "")).casefold()
     return all(word in text for word in query.casefold().split())
 
 
@@ -135,7 +145,8 @@ def _change(change: Change) -> Json:
 
 
 def _candidate(one: Candidate) -> Json:
-    return {"fact": asdict(one.fact), "score": one.score, "used": one.used, "need": one.need}
+    names = "score", "used", "need", "reason"
+    return {"fact": asdict(one.fact)} | {name: getattr(one, name) for name in names}
 
 
 def _uploaded(name: str, content: bytes) -> list[Fact]:
