@@ -1,4 +1,4 @@
-"""A run's folder: claiming it, its finished chunks, and its result files."""
+"""A run's folder: claiming and locking it, its result files, and its checkpoint."""
 
 import json
 import logging
@@ -6,7 +6,7 @@ import platform
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -24,19 +24,18 @@ from disco_edit.core.files import (
     replacing,
 )
 
+logger = logging.getLogger(__name__)
+
 FORMAT_VERSION = 1
 RESULTS, PREDICTIONS, SUMMARY = "results.json", "predictions.jsonl", "summary.json"
 COUNTERFACTS, DELTA = "counterfacts.jsonl", "delta.safetensors"
-
-Model = TypeVar("Model", bound=BaseModel)
-
-logger = logging.getLogger(__name__)
-
-_FORMAT_VERSION = 1
-_FOLDER = ".journal"
-
 GATE, CORPUS = "the gate", "the corpus"
 """Keys of a run's identity that can change with an upgrade. Such a run starts again by itself."""
+
+_CHECKPOINT_VERSION = 1
+_CHECKPOINT_FOLDER = ".journal"
+
+T = TypeVar("T", bound=BaseModel)
 
 
 def _supported(version: int) -> int:
@@ -52,6 +51,16 @@ def folder_name(value: object) -> str:
     return re.sub(r"[^\w.+-]", "-", str(value))
 
 
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    """Report a failure to write into --save_dir as an `InputError`."""
+    try:
+        yield
+    except OSError as error:
+        why = error.strerror or one_line(error)
+        raise InputError(f"Cannot write to --save_dir {folder}: {why}. Choose another.") from error
+
+
 def claim(folder: Path, overwrite: bool, extra_files: Iterable[str] = ()) -> None:
     """Check, before any work, that a run can be saved here without overwriting another."""
     with writing(folder):
@@ -65,6 +74,29 @@ def claim(folder: Path, overwrite: bool, extra_files: Iterable[str] = ()) -> Non
                 f"{folder / name} holds a finished run. "
                 "Choose another --save_dir, or add --overwrite to replace it."
             )
+
+
+@contextmanager
+def locked(save_dirs: Sequence[Path]) -> Iterator[None]:
+    """Keep other runs out of these folders. A clean exit removes their checkpoints."""
+    finished = False
+
+    def clean_up(save_dir: Path) -> None:
+        if finished or not Checkpoint(save_dir).started:
+            shutil.rmtree(save_dir / _CHECKPOINT_FOLDER, ignore_errors=True)
+
+    with ExitStack() as stack:
+        for save_dir in save_dirs:
+            with writing(save_dir):
+                try:
+                    stack.enter_context(FileLock(save_dir / _CHECKPOINT_FOLDER / "lock", timeout=0))
+                except Timeout:
+                    raise InputError(f"Another run is writing to {save_dir}.") from None
+                stack.callback(clean_up, save_dir)
+                remove_temporary_files(save_dir)
+                remove_temporary_files(save_dir / _CHECKPOINT_FOLDER)
+        yield
+        finished = True
 
 
 def save(folder: Path, files: Mapping[str, Any], summary: Mapping[str, Any]) -> None:
@@ -102,7 +134,7 @@ def result_file(run: Path) -> Path:
     )
 
 
-def read_lines(path: Path, record_type: type[Model]) -> list[Model]:
+def read_lines(path: Path, record_type: type[T]) -> list[T]:
     """The records of a JSON Lines file that `save` wrote."""
     records = []
     for number, record in enumerate(json_records(read_text(path), str(path)), start=1):
@@ -113,104 +145,63 @@ def read_lines(path: Path, record_type: type[Model]) -> list[Model]:
     return records
 
 
-@contextmanager
-def writing(folder: Path) -> Iterator[None]:
-    """Report a failure to write into --save_dir as an `InputError`."""
-    try:
-        yield
-    except OSError as error:
-        why = error.strerror or one_line(error)
-        raise InputError(f"Cannot write to --save_dir {folder}: {why}. Choose another.") from error
-
-
 def differing(first: Mapping[str, Any], second: Mapping[str, Any]) -> str:
     """The keys whose values are not the same in both, for a message."""
     return ", ".join(key for key in {**first, **second} if first.get(key) != second.get(key))
-
-
-@contextmanager
-def locked(save_dirs: Sequence[Path]) -> Iterator[None]:
-    """Keep other runs out of these folders. A clean exit removes their checkpoints."""
-    finished = False
-
-    def clean_up(save_dir: Path) -> None:
-        if finished or not Checkpoint(save_dir).started:
-            shutil.rmtree(save_dir / _FOLDER, ignore_errors=True)
-
-    with ExitStack() as stack:
-        for save_dir in save_dirs:
-            with writing(save_dir):
-                try:
-                    stack.enter_context(FileLock(save_dir / _FOLDER / "lock", timeout=0))
-                except Timeout:
-                    raise InputError(f"Another run is writing to {save_dir}.") from None
-                stack.callback(clean_up, save_dir)
-                remove_temporary_files(save_dir)
-                remove_temporary_files(save_dir / _FOLDER)
-        yield
-        finished = True
 
 
 class Checkpoint:
     """One file for each chunk. Jobs that run together have one, in the first job's folder."""
 
     def __init__(self, save_dir: Path) -> None:
-        self._save_dir, self._folder = save_dir, save_dir / _FOLDER
+        self._save_dir, self._folder = save_dir, save_dir / _CHECKPOINT_FOLDER
         self._header = self._folder / "run.json"
 
     @property
     def started(self) -> bool:
-        return self._header.is_file() and bool(self._chunks() or self._tensor_files())
+        return self._header.is_file() and bool(self._files())
+
+    def resume(
+        self, identity: Mapping[str, Any], restart: bool, drop_other_run: bool
+    ) -> dict[int, list[Any]]:
+        """The chunks that this same run has finished. Another run's are refused or dropped."""
+        identity = {"format_version": _CHECKPOINT_VERSION, **identity}
+        if self.started:
+            stored = {} if restart else read_json(self._header)
+            if not (keys := differing(stored, identity)):
+                return {int(path.stem): read_json(path) for path in self._chunks()}
+            if "the release" in stored:  # only the first release wrote this key
+                message = "The unfinished run in %s is from an earlier release, so it starts again."
+            elif restart or drop_other_run or keys in (GATE, CORPUS):
+                message = "The unfinished run in %s starts again."
+            else:
+                raise InputError(
+                    f"{self._save_dir} holds an unfinished run that differs in: {keys}. Repeat "
+                    "that run's command to resume it, or add --overwrite to start again."
+                )
+            logger.warning(message, self._save_dir)
+        for path in self._files():
+            path.unlink()
+        self._write(self._header.name, json.dumps(identity).encode())
+        return {}
 
     def add(self, number: int, rows: list[Any]) -> None:
-        self._write(self._folder / f"{number}.json", rows)
+        self._write(f"{number}.json", json.dumps(rows).encode())
 
     def add_tensors(self, name: str, data: bytes) -> None:
         """Keep the content of a safetensors file."""
-        with writing(self._save_dir), replacing(self._folder / f"{name}.safetensors") as temporary:
-            temporary.write_bytes(data)
+        self._write(f"{name}.safetensors", data)
 
     def tensors(self, name: str) -> bytes | None:
         path = self._folder / f"{name}.safetensors"
         return path.read_bytes() if path.is_file() else None
 
-    def resume(
-        self,
-        identity: Mapping[str, Any],
-        restart: bool,
-        drop_other_run: bool,
-        same_records: Callable[[dict[int, list[Any]]], bool],
-    ) -> dict[int, list[Any]]:
-        """The chunks that this same run has finished. Another run's are refused or dropped."""
-        identity = {"format_version": _FORMAT_VERSION, **identity}
-        stored = read_json(self._header) if self.started and not restart else identity
-        # Where the header names a release, its digest of the data covers the path at which that
-        # release was installed. The finished records are then checked one by one.
-        if stored.pop("the release", None) and same_records(self._read()):
-            stored["the data"] = identity["the data"]
-        keys = differing(stored, identity)
-        if restart or not self.started or (keys and drop_other_run) or keys in (GATE, CORPUS):
-            if self.started:
-                logger.warning("The unfinished run in %s starts again.", self._save_dir)
-            for path in (*self._chunks(), *self._tensor_files()):
-                path.unlink()
-            self._write(self._header, identity)
-        elif keys:
-            raise InputError(
-                f"{self._save_dir} holds an unfinished run that differs in: {keys}. Repeat that "
-                "run's command to resume it, or add --overwrite to start again."
-            )
-        return self._read()
-
-    def _read(self) -> dict[int, list[Any]]:
-        return {int(path.stem): read_json(path) for path in self._chunks()}
-
     def _chunks(self) -> list[Path]:
         return [path for path in self._folder.glob("*.json") if path.stem.isdecimal()]
 
-    def _tensor_files(self) -> list[Path]:
-        return list(self._folder.glob("*.safetensors"))
+    def _files(self) -> list[Path]:
+        return [*self._chunks(), *self._folder.glob("*.safetensors")]
 
-    def _write(self, path: Path, value: Any) -> None:
-        with writing(self._save_dir), replacing(path) as temporary:
-            temporary.write_text(json.dumps(value), "utf-8")
+    def _write(self, name: str, data: bytes) -> None:
+        with writing(self._save_dir), replacing(self._folder / name) as temporary:
+            temporary.write_bytes(data)

@@ -69,11 +69,8 @@ class Runner:
             claim()  # another run may have finished here while the model was loading
             # The cells that run together change as a sweep grows, and as some of them finish.
             restart, in_sweep = task.job.overwrite, task.job.cell is not None
-            stored = checkpoint.resume(identity, restart, in_sweep, task.same_records)
+            stored = checkpoint.resume(identity, restart, in_sweep)
             done = {number: _from_json(task, rows) for number, rows in stored.items()}
-            done = {n: rows for n, rows in done.items() if task.is_complete(task.chunks[n], rows)}
-            if len(done) < len(stored):
-                self.note("Resuming: the records that lack a new measure are scored again")
             if done:
                 self.note(f"Resuming after {sum(map(len, done.values()))} records")
             left = [number for number in range(len(task.chunks)) if number not in done]
@@ -134,6 +131,5 @@ def _to_json(task: Task[Any], rows: Rows[Any]) -> Rows[Any]:
     return [list(map(task.to_json, row)) for row in rows]
 
 
-def _from_json(task: Task[Any], rows: Sequence[Any]) -> Rows[Any]:
-    """A checkpoint's row is a list of records, or an object that has them by name."""
-    return [list(map(task.from_json, r.values() if isinstance(r, dict) else r)) for r in rows]
+def _from_json(task: Task[Any], rows: Rows[Any]) -> Rows[Any]:
+    return [list(map(task.from_json, row)) for row in rows]

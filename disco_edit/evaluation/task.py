@@ -44,14 +44,6 @@ class Task(ABC, Generic[Record]):
     def inputs(self) -> dict[str, Any]:
         """What a resumed run must share with the stopped one, beside its config and its model."""
 
-    def same_records(self, stored: Mapping[int, Rows[Any]]) -> bool:
-        """Whether a checkpoint's chunks are known to come from this task's records."""
-        return False
-
-    def is_complete(self, chunk: range, rows: Rows[Record]) -> bool:
-        """Whether a checkpointed chunk has every measure that this task takes."""
-        return True
-
     def prepare(self, checkpoint: "Checkpoint | None") -> None:
         """Do what all chunks depend on. Only the main process has the checkpoint."""
 

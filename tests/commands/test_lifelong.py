@@ -20,7 +20,6 @@ from disco_edit.decoding import get_rule
 from disco_edit.decoding.distributions import Distributions, log_distribution
 from disco_edit.decoding.rules import Masks
 from disco_edit.evaluation.edits import lifelong
-from disco_edit.evaluation.results import Checkpoint
 from disco_edit.methods.weights.base import DeltaMethod
 
 SITES = """
@@ -179,23 +178,6 @@ def test_a_stopped_sequence_resumes_to_the_same_delta(run, method, monkeypatch):
     torch.testing.assert_close(delta("out"), delta("whole"), rtol=0, atol=0)
     assert resumed.summary["curve"] == whole.summary["curve"]
     assert not Path("out/.journal").exists()
-
-
-def test_a_checkpoint_without_success_scores_gets_them(run, monkeypatch):
-    whole, add = run("FT", "whole", "--ds_size", 9), Checkpoint.add
-
-    def without_them(self, number, rows):
-        add(self, number, [[case | {"log_likelihoods": []} for case in row] for row in rows])
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Checkpoint, "add", without_them)
-        run("FT", "out", "--ds_size", 9)
-    resumed = run("FT", "out", "--ds_size", 9)
-    assert ("scored again" in resumed.err, resumed.summary["metrics"]) == (
-        True,
-        whole.summary["metrics"],
-    )
 
 
 def test_two_processes_make_each_edit_once(run):

@@ -1,4 +1,4 @@
-"""The programs, flags and stored files of the last release keep working."""
+"""The programs, flags and stored files of earlier releases keep working."""
 
 import json
 import runpy
@@ -72,7 +72,7 @@ def test_every_released_flag_is_still_there(in_release):
 
 
 @pytest.mark.parametrize("command", ["run", "qa"])
-def test_a_run_that_the_release_left_unfinished_resumes(
+def test_a_run_that_the_first_release_left_unfinished_starts_again(
     in_release, cli, tmp_path, tiny_model, command
 ):
     tiny_model(tmp_path / "model")
@@ -88,13 +88,8 @@ def test_a_run_that_the_release_left_unfinished_resumes(
         "--save_dir",
     )
     in_release(STOP_AFTER_ONE_CHUNK, *words, tmp_path / "out")
-    data = (tmp_path / "data.csv").read_text()
-    (tmp_path / "data.csv").write_text(data.replace("In land 3,", "In Peru,"))
-    assert "differs in: the data" in cli(*words, tmp_path / "out").err
-    (tmp_path / "data.csv").write_text(data)
-    assert "Resuming after" in cli(*words, tmp_path / "out").err
-    cli(*words, tmp_path / "whole")
-    resumed, whole = (
-        json.loads((tmp_path / n / "summary.json").read_text()) for n in ("out", "whole")
-    )
-    assert (resumed["n"], resumed["metrics"]) == (66, whole["metrics"])
+    (tmp_path / "out/.journal/0.json").write_text("no later release reads this")
+    done = cli(*words, tmp_path / "out")
+    assert "is from an earlier release, so it starts again" in done.err
+    assert json.loads((tmp_path / "out/summary.json").read_text())["n"] == 66
+    assert not (tmp_path / "out/.journal").exists()

@@ -23,7 +23,7 @@ from disco_edit.decoding.text import has_chat_template
 from disco_edit.editor import Editor
 from disco_edit.evaluation import results
 from disco_edit.evaluation.edits import lifelong
-from disco_edit.evaluation.edits.cases import Case, case_to_json, parse, request_to_json
+from disco_edit.evaluation.edits.cases import Case, case_to_json, parse
 from disco_edit.evaluation.edits.lifelong import Damage, EditSequence, Item, add_curve, lay_out
 from disco_edit.evaluation.edits.probes import edit_chunks, evaluate_chunks, plan
 from disco_edit.evaluation.edits.protocols import Generate, Paper, Protocol
@@ -40,7 +40,7 @@ from disco_edit.recall.judge import DEFAULT_ADAPTER
 logger = logging.getLogger(__name__)
 
 _RULE_KEYS = "decoder", "alpha", "clamp_outdated", "clamp_target"
-# A config has these only where they are set, so that an older checkpoint still matches it.
+# A config lists these only where they are set. A sweep knows its finished cells by its digest.
 _OPTIONAL_KEYS = "chat", "eval_at", "held_out", "shuffle", "distinct_subjects", "skip_invalid"
 _LISTED = 10  # of the records that are left out; the summary has them all
 
@@ -171,21 +171,6 @@ class EditTask(Task[Case | Damage]):
         if corpus := getattr(self._editor.method, "corpus", None):
             inputs[CORPUS] = digest(read_corpus(corpus))
         return inputs | ({"the held-out text": digest(self._passages)} if job.eval_at else {})
-
-    def same_records(self, stored: Mapping[int, Rows[Any]]) -> bool:
-        if self.job.train_file or self.job.sequential:
-            return False
-        ours = [[request_to_json(self._edits[n]) for n in chunk] for chunk in self.chunks]
-        return all(
-            [[row[0]["requested_rewrite"] for row in rows]] == ours[number : number + 1]
-            for number, rows in stored.items()
-        )
-
-    def is_complete(self, chunk: range, rows: Rows[Any]) -> bool:
-        """An earlier release's checkpoint has no success scores."""
-        edits = (self._items[number].edit for number in chunk)
-        wanted = (edit and self.job.success and any(edit.contrasts()) for edit in edits)
-        return all(row[0].contrasts for row, own in zip(rows, wanted, strict=True) if own)
 
     def prepare(self, checkpoint: Checkpoint | None) -> None:
         if checkpoint and self.job.sequential and isinstance(self._editor.method, DeltaMethod):
