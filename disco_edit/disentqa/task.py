@@ -24,7 +24,7 @@ from disco_edit.disentqa.variants import Variant, variant_of
 from disco_edit.evaluation.jobs import QuestionJob
 from disco_edit.evaluation.questions.decoders import warn_of_contexts
 from disco_edit.evaluation.questions.task import QuestionTask
-from disco_edit.evaluation.task import Configs, Rows
+from disco_edit.evaluation.runner import Configs, Rows
 from disco_edit.methods.context import Prompter, QuestionPrompts, Templates
 
 _TEMPLATES = Templates(INPUT, INPUT.replace("{context}", ""))

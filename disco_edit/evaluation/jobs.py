@@ -58,6 +58,7 @@ class Job:
     batch_size: Count | None = None
     overwrite: bool = False
     trust_remote_code: bool = False
+    chat: bool | None = None
     template_options: dict[str, Any] | None = None
     cell: dict[str, Any] | None = None
     """This job's place in a sweep."""
@@ -120,7 +121,6 @@ class QuestionJob(Job):
     upper_bound: bool = True
     max_new_tokens: Count = 32
     prompts: Path | None = None
-    chat: bool | None = None
     counterfacts: bool = False
     retrieve: Count | None = None
     samples: Annotated[int, Field(ge=1, le=10_000)] = 40

@@ -2,22 +2,82 @@
 
 import gc
 import json
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from time import perf_counter
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from disco_edit.caching import fingerprint
 from disco_edit.core.errors import InputError
 from disco_edit.core.settings import given
+from disco_edit.decoding.engine import Engine
 from disco_edit.decoding.loading import load_model, loading_note, precision_of
 from disco_edit.decoding.text import mode_note
 from disco_edit.evaluation import results
 from disco_edit.evaluation.jobs import Job
 from disco_edit.evaluation.results import Checkpoint, differing, locked
 from disco_edit.evaluation.shards import Shards
-from disco_edit.evaluation.task import Configs, Rows, Task
 
+_CHUNK_ON_CPU, _CHUNK_ON_ACCELERATOR = 32, 256
 _FREE_TO_CHANGE = "engine_batch_size", "device", "model_parallel"
+
+Record = TypeVar("Record")
+Rows = list[list[Record]]
+"""For each edit or question, the record of each task in a group."""
+Configs = dict[str, dict[str, Any]]
+
+
+def chunk_size(engine: Engine) -> int:
+    return _CHUNK_ON_CPU if engine.runner.device.type == "cpu" else _CHUNK_ON_ACCELERATOR
+
+
+def chunked(count: int, size: int) -> list[range]:
+    return [range(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+class Task(ABC, Generic[Record]):
+    """A job with its checked settings and data. No model is loaded until it starts.
+
+    Tasks that differ only in their decoder run as a group, and the first computes for all.
+    """
+
+    job: Job
+    unit: str
+    """What the summary's `seconds` calls the time after loading."""
+    result_file: str
+    files: Mapping[str, Any] = {}
+    """Further files to save, by name. Each holds records or a weight delta, once started."""
+    engine: Engine
+    loaded_at: float
+    chunks: list[range]
+    """The positions of the records that are checkpointed, and given to a process, together."""
+
+    @abstractmethod
+    def start(self, group: Mapping[str, Any], runner: "Runner") -> Configs:
+        """Set `engine`, `loaded_at` and `chunks`, and return the config of each of the group."""
+
+    @abstractmethod
+    def inputs(self) -> dict[str, Any]:
+        """What a resumed run must share with the stopped one, beside its config and its model."""
+
+    def prepare(self, checkpoint: Checkpoint | None) -> None:
+        """Do what all chunks depend on. Only the main process has the checkpoint."""
+
+    def saved(self, records: Sequence[Record]) -> Sequence[Record]:
+        """Those of one task's records that go into its result file."""
+        return records
+
+    @abstractmethod
+    def compute(self, chunks: Sequence[range]) -> Iterator[Rows[Record]]: ...
+
+    @abstractmethod
+    def to_json(self, record: Record) -> Any: ...
+
+    @abstractmethod
+    def from_json(self, stored: Any) -> Record: ...
+
+    @abstractmethod
+    def summarise(self, columns: Mapping[str, Sequence[Record]]) -> dict[str, dict[str, Any]]: ...
 
 
 class Runner:
@@ -38,11 +98,9 @@ class Runner:
                 gc.collect()
             options = {"model_parallel": parallel, "trust_remote_code": job.trust_remote_code}
             self._loaded[key] = load_model(name, device, job.dtype, **options)
-        return self._loaded[key]
-
-    def note_mode(self, tokenizer: Any, chat: bool | None) -> None:
-        if mode := mode_note(tokenizer, chat):
+        if mode := mode_note(self._loaded[key][1], job.chat):
             self.note(mode)
+        return self._loaded[key]
 
     def run(self, group: Mapping[str, Task[Any]]) -> dict[str, Any] | None:
         """Run tasks that differ only in their decoder. The main process gets their summaries."""

@@ -7,7 +7,7 @@ import sys
 import pytest
 from filelock import FileLock
 
-from disco_edit.evaluation import results, runner, task
+from disco_edit.evaluation import results, runner
 
 RUN = "run", "--data_file", "edits.csv", "--hparams_dir", "h.yaml", "--protocol", "generate"
 QA = "qa", "--data_file", "questions.csv", "--model", "model", "--max_new_tokens", "3"
@@ -19,9 +19,9 @@ def project(tmp_path, monkeypatch, tiny_model):
     monkeypatch.chdir(tmp_path)
     tiny_model(tmp_path / "model")
     (tmp_path / "h.yaml").write_text("model_name: model\nk: 0\nmax_new_tokens: 3")
-    edits = (f"Town {n} is in,Land {n}\n" for n in range(2 * task._CHUNK_ON_CPU + 1))
+    edits = (f"Town {n} is in,Land {n}\n" for n in range(2 * runner._CHUNK_ON_CPU + 1))
     (tmp_path / "edits.csv").write_text("prompt,target_new\n" + "".join(edits))
-    questions = (f"Where is {n}?,In Land {n}.,Land\n" for n in range(4 * task._CHUNK_ON_CPU + 1))
+    questions = (f"Where is {n}?,In Land {n}.,Land\n" for n in range(4 * runner._CHUNK_ON_CPU + 1))
     (tmp_path / "questions.csv").write_text("question,context,answers\n" + "".join(questions))
 
 

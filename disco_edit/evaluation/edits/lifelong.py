@@ -20,9 +20,8 @@ from disco_edit.decoding.requests import GenerationParams
 from disco_edit.decoding.sampling import Sampling
 from disco_edit.editor import Editor
 from disco_edit.evaluation.results import Checkpoint
-from disco_edit.evaluation.shards import Shards
+from disco_edit.evaluation.runner import Runner, chunked
 from disco_edit.evaluation.summary import summarise_cases
-from disco_edit.evaluation.task import chunked
 from disco_edit.evaluation.text_model import TextModel
 from disco_edit.methods.weights.base import DeltaMethod, EditState, WeightMethod
 
@@ -41,22 +40,20 @@ _KEYS = "metrics", "intervals", "success_harmonic_mean"
 class EditSequence:
     """The main process computes a method's deltas once. Other methods edit in each process."""
 
-    def __init__(self, editor: Editor, edits: Sequence[Edit], shards: Shards) -> None:
-        self._editor, self._edits, self._shards = editor, edits, shards
+    def __init__(self, editor: Editor, edits: Sequence[Edit], runner: Runner) -> None:
+        self._editor, self._edits, self._runner = editor, edits, runner
         self._model_name = editor.config.hparams.model_name
-        self._read: Callable[[str], bytes | None] = shards.receive_bytes
+        self._read: Callable[[str], bytes | None] = runner.shards.receive_bytes
         self._count = 0
 
-    def prepare(
-        self, counts: Sequence[int], checkpoint: Checkpoint, note: Callable[..., None]
-    ) -> None:
+    def prepare(self, counts: Sequence[int], checkpoint: Checkpoint) -> None:
         """Checkpoint the delta at each count, and send it to the other processes."""
         method = self._editor.method
         assert isinstance(method, DeltaMethod)
         self._read, saved_at = checkpoint.tensors, monotonic()
         state = self._state(stored) if (stored := checkpoint.tensors(_STATE)) else EditState()
         if state.count:
-            note(f"Resuming after {state.count} edits")
+            self._runner.note(f"Resuming after {state.count} edits")
         for count in counts:
             if not (data := checkpoint.tensors(name := f"delta-{count}")):
                 edits = self._edits[:count]
@@ -65,8 +62,8 @@ class EditSequence:
                         checkpoint.add_tensors(_STATE, _state_bytes(state))
                         saved_at = monotonic()
                 checkpoint.add_tensors(name, data := save(method.result(state, edits).tensors()))
-            if self._shards.count > 1:
-                self._shards.send_bytes(name, data)
+            if self._runner.shards.count > 1:
+                self._runner.shards.send_bytes(name, data)
 
     def hold(self, count: int) -> None:
         """Make the editor hold the first `count` edits. The counts must not fall."""

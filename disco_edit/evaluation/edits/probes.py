@@ -15,7 +15,7 @@ from disco_edit.decoding.rules import Rule
 from disco_edit.editor import Editor
 from disco_edit.evaluation.edits.cases import Case, Contrast, Phase
 from disco_edit.evaluation.edits.protocols import ProbeChunk, Protocol
-from disco_edit.evaluation.task import Rows, chunk_size, chunked
+from disco_edit.evaluation.runner import Rows, chunk_size, chunked
 from disco_edit.methods.base import Query
 from disco_edit.methods.weights.base import DeltaMethod, WeightMethod
 

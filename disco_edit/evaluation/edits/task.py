@@ -29,9 +29,8 @@ from disco_edit.evaluation.edits.probes import edit_chunks, evaluate_chunks, pla
 from disco_edit.evaluation.edits.protocols import Generate, Paper, Protocol
 from disco_edit.evaluation.jobs import EditJob
 from disco_edit.evaluation.results import CORPUS, GATE, Checkpoint
-from disco_edit.evaluation.runner import Runner
+from disco_edit.evaluation.runner import Configs, Rows, Runner, Task, chunk_size
 from disco_edit.evaluation.summary import summarise_cases
-from disco_edit.evaluation.task import Configs, Rows, Task, chunk_size
 from disco_edit.evaluation.text_model import TextModel
 from disco_edit.methods.registry import METHODS, configure
 from disco_edit.methods.weights.base import DeltaMethod, WeightMethod
@@ -115,7 +114,6 @@ class EditTask(Task[Case | Damage]):
         loaded = runner.load(job, hparams.model_name, hparams.device, hparams.model_parallel)
         if job.chat and not has_chat_template(loaded[1]):
             raise InputError(f"{self.model_name} has no chat template. Leave out --chat.")
-        runner.note_mode(loaded[1], job.chat)
         config = replace(self._method, progress=runner.track, rule_given=True)
         self._editor = Editor(
             *loaded, chat=job.chat, template_options=job.template_options, config=config
@@ -125,10 +123,7 @@ class EditTask(Task[Case | Damage]):
         if job.skip_invalid or self._edits_weights:
             self._keep(self._check)
         _warn_of_skipped(self._skipped, len(self._given))
-        self._note, self._sequence = (
-            runner.note,
-            EditSequence(self._editor, self._edits, runner.shards),
-        )
+        self._sequence = EditSequence(self._editor, self._edits, runner)
         others = (task.hparams for task in group.values() if task is not self)
         self._other_rules = [get_rule(own.decoder, **own.rule_options()) for own in others]
         if job.sequential:
@@ -175,7 +170,7 @@ class EditTask(Task[Case | Damage]):
     def prepare(self, checkpoint: Checkpoint | None) -> None:
         if checkpoint and self.job.sequential and isinstance(self._editor.method, DeltaMethod):
             counts = sorted({*self.job.eval_at, len(self._edits)})
-            self._sequence.prepare(counts, checkpoint, self._note)
+            self._sequence.prepare(counts, checkpoint)
             self.files = {results.DELTA: self._sequence.delta(counts[-1])}
 
     def compute(self, chunks: Sequence[range]) -> Iterator[Rows[Case | Damage]]:

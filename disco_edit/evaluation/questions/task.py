@@ -21,8 +21,7 @@ from disco_edit.evaluation import results
 from disco_edit.evaluation.jobs import QuestionJob
 from disco_edit.evaluation.questions.decoders import get_decoder, predict, warn_of_contexts
 from disco_edit.evaluation.questions.predictions import Prediction, summarise_predictions
-from disco_edit.evaluation.runner import Runner
-from disco_edit.evaluation.task import Configs, Rows, Task, chunk_size, chunked
+from disco_edit.evaluation.runner import Configs, Rows, Runner, Task, chunk_size, chunked
 from disco_edit.methods.context import Prompter, read_templates
 
 logger = logging.getLogger(__name__)
@@ -72,7 +71,6 @@ class QuestionTask(Task[Any]):
             swapped = [{key: getattr(question, key) for key in keys} for question in questions]
             self.files = {results.COUNTERFACTS: swapped}
         loaded = runner.load(job, job.model, self._device, job.model_parallel)
-        runner.note_mode(loaded[1], job.chat)
         self.engine = Engine(*loaded, job.batch_size, job.template_options)
         self.loaded_at = perf_counter()
         self._names, self._decoders = list(group), [task.decoder for task in group.values()]
