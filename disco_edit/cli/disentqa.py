@@ -16,9 +16,9 @@ from disco_edit.cli.console import Summary, note, print_table, track
 from disco_edit.core.errors import InputError
 from disco_edit.core.settings import column_map, select
 from disco_edit.datasets.swap import NER_MODEL, ner_tagger
-from disco_edit.disentqa import augment, folders, scoring
+from disco_edit.disentqa import augment, scoring
 from disco_edit.disentqa.examples import TYPES, read_examples, read_originals
-from disco_edit.disentqa.folders import read_params
+from disco_edit.disentqa.model_folder import claim_model, read_params
 from disco_edit.disentqa.variants import VARIANTS
 from disco_edit.evaluation import results
 from disco_edit.evaluation.jobs import QuestionJob
@@ -70,7 +70,7 @@ def prepare(
             f"{data_file}: too few distinct passages and questions to fill the {empty[0]} split. "
             f"Add some, or give --{empty[0]}_share 0."
         )
-    folders.claim_splits(save_dir, data_file, overwrite)
+    augment.claim(save_dir, data_file, overwrite)
 
     from disco_edit.devices import pick_device
 
@@ -84,7 +84,7 @@ def prepare(
         "splits": reports,
         "left_out": augment.reasons(left_out),
     }
-    folders.save_splits(save_dir, {name: s.examples for name, s in splits.items()}, summary)
+    augment.save(save_dir, splits, summary)
 
     rows = [[name, *map(str, report["examples"].values())] for name, report in reports.items()]
     print_table(f"Examples from {Path(data_file).name}", ["split", *TYPES], rows)
@@ -133,7 +133,7 @@ def train(
     chosen = VARIANTS[params.variant]
     examples = chosen.select(read_examples(data_file), data_file)
     dev = chosen.select(read_examples(dev_file), dev_file) if dev_file else []
-    folder = folders.claim_model(save_dir, params, [*examples, *dev], overwrite, resume)
+    folder = claim_model(save_dir, params, [*examples, *dev], overwrite, resume)
 
     from disco_edit.disentqa import training
 

@@ -1,23 +1,37 @@
-"""From questions to the four types of example, in splits that share no passage."""
+"""From questions to the four types of example, in splits that share no passage, and their files."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from random import Random
 from typing import Any
 
+from disco_edit.core.errors import InputError
+from disco_edit.core.files import replacing
 from disco_edit.datasets.records import Question
 from disco_edit.datasets.swap import Swap, Tagger, Unswapped, first_mention, swap_answers
-from disco_edit.disentqa.examples import COUNTERFACTUAL, EMPTY, FACTUAL, RANDOM, TYPES, Example
+from disco_edit.disentqa.examples import (
+    COUNTERFACTUAL,
+    EMPTY,
+    FACTUAL,
+    RANDOM,
+    TYPES,
+    Example,
+    write_examples,
+)
 from disco_edit.disentqa.text import UNANSWERABLE
+from disco_edit.evaluation import results
 from disco_edit.evaluation.metrics import normalise
 
+_FILES = {name: f"{name}.csv" for name in ("train", "dev", "test")}
 _DRAWS = 64  # the passages tried for a random context
 _LONGEST = 100_000  # characters; the table reader takes cells of little more
 
 
 @dataclass
-class Split:
+class DataSplit:
     questions: list[Question]
     examples: list[Example] = field(default_factory=list)
     not_swapped: list[Unswapped] = field(default_factory=list)
@@ -55,11 +69,11 @@ def usable(questions: Iterable[Question]) -> tuple[list[Question], list[Unswappe
 
 def divide(
     questions: Sequence[Question], shares: Mapping[str, float], seed: int
-) -> dict[str, Split]:
+) -> dict[str, DataSplit]:
     """One split for each share. Each group goes to the one that is furthest from full."""
     groups = _groups(questions)
     Random(seed).shuffle(groups)
-    splits = {name: Split([]) for name, share in shares.items() if share}
+    splits = {name: DataSplit([]) for name, share in shares.items() if share}
     for group in groups:
         name = min(splits, key=lambda name: len(splits[name].questions) / shares[name])
         splits[name].questions += group
@@ -85,7 +99,7 @@ def _groups(questions: Sequence[Question]) -> list[list[Question]]:
     return list(groups.values())
 
 
-def augment(splits: Collection[Split], tagger: Tagger, seed: int) -> None:
+def augment(splits: Collection[DataSplit], tagger: Tagger, seed: int) -> None:
     """Fill in each split's examples. New answers and random passages come from that split."""
     owners = {normalise(q.context): split for split in splits for q in split.questions}
     random = Random(seed)
@@ -128,3 +142,21 @@ def _examples(question: Question, swap: Swap | None, random_passage: str | None)
         Example(kind, question.question, context, contextual, answer, tuple(aliases))
         for kind, context, contextual in rows
     ]
+
+
+def claim(folder: Path, source: str, overwrite: bool) -> None:
+    if Path(source).resolve() in [(folder / name).resolve() for name in _FILES.values()]:
+        raise InputError(f"{source} would be replaced by its own split. Choose another --save_dir.")
+    results.claim(folder, overwrite, _FILES.values())
+
+
+def save(folder: Path, splits: Mapping[str, DataSplit], summary: Mapping[str, Any]) -> None:
+    with results.writing(folder):
+        with ExitStack() as stack:
+            for name, split in splits.items():
+                temporary = stack.enter_context(replacing(folder / _FILES[name]))
+                write_examples(temporary, split.examples)
+        # A split that an earlier run left here could share passages with the new ones.
+        for stale in _FILES.keys() - splits.keys():
+            (folder / _FILES[stale]).unlink(missing_ok=True)
+    results.save(folder, {}, summary)

@@ -21,6 +21,7 @@ from disco_edit.formats.tables import Schema, column_name
 FACTUAL, COUNTERFACTUAL = "factual", "counterfactual"
 EMPTY, RANDOM = "closed_book", "random_context"
 TYPES = (FACTUAL, COUNTERFACTUAL, EMPTY, RANDOM)
+ANSWERABLE = (FACTUAL, COUNTERFACTUAL)
 
 _COLUMNS = ("question", "context", "parametric_answer", "contextual_answer", "answerable", "type")
 _DERIVED = ("input", "output")  # for the authors' scripts; we build both from the other columns
@@ -66,7 +67,7 @@ class _Row(BaseModel):
         context = "" if self.type == EMPTY else self.context
         if context is None:
             raise field_error(where, ("context",), f"is empty. Only a {EMPTY} row may have none.")
-        answerable = self.type in (FACTUAL, COUNTERFACTUAL)
+        answerable = self.type in ANSWERABLE
         if self.answerable not in (None, answerable):
             problem = f"must be {answerable} in a {self.type} row. Correct it, or the type."
             raise field_error(where, ("answerable",), problem)
@@ -128,7 +129,7 @@ def write_examples(path: Path, examples: Iterable[Example]) -> None:
 def _cells(e: Example) -> list[Any]:
     return [
         *(e.question, e.context, e.parametric, e.contextual),
-        *(e.type in (FACTUAL, COUNTERFACTUAL), e.type),
+        *(e.type in ANSWERABLE, e.type),
         write_input(e.question, e.context),
         write_output({CONTEXTUAL: e.contextual, PARAMETRIC: e.parametric}),
         json.dumps(e.aliases, ensure_ascii=False) if e.aliases else "",

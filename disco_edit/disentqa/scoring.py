@@ -1,4 +1,7 @@
-"""The paper's measures, all by exact match. An output that does not parse gets the worse score."""
+"""The lines of answers.jsonl, and the paper's measures on them.
+
+All are by exact match. An output that does not parse gets the worse score.
+"""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from hashlib import sha256
@@ -8,7 +11,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from disco_edit.core.errors import InputError
-from disco_edit.disentqa.examples import COUNTERFACTUAL, EMPTY, FACTUAL, RANDOM, Example
+from disco_edit.disentqa.examples import ANSWERABLE, COUNTERFACTUAL, EMPTY, FACTUAL, RANDOM, Example
 from disco_edit.disentqa.text import CONTEXTUAL, PARAMETRIC, UNANSWERABLE
 from disco_edit.evaluation.metrics import Scored, Scores, average, compare, normalise
 from disco_edit.evaluation.results import FORMAT_VERSION, FormatVersion, read_lines
@@ -75,7 +78,7 @@ class Response(Reply, frozen=True):
             scores[_CONTEXTUAL_MEASURES[self.type]] = _matches(contextual, self.contextual_gold)
         if PARAMETRIC in self.answers and self.type == EMPTY:
             scores["parametric_quality"] = _matches(parametric, self.parametric_gold)
-        if len(self.answers) == 2 and self.type in (FACTUAL, COUNTERFACTUAL):
+        if len(self.answers) == 2 and self.type in ANSWERABLE:
             worse = self.type == COUNTERFACTUAL  # there, the two answers should differ
             same = _matches(contextual, [parametric or ""]) if self.parsed else worse
             scores[f"separation_{self.type}"] = same

@@ -16,10 +16,16 @@ from disco_edit.decoding.engine import Engine
 from disco_edit.decoding.pairs import Pair
 from disco_edit.decoding.requests import GenerationParams
 from disco_edit.decoding.rules import Masks, Rule
-from disco_edit.disentqa.encoding import SpecialTokens
 from disco_edit.disentqa.examples import Example
 from disco_edit.disentqa.scoring import ANSWERS, Reply, Response, respond, summarise_responses
-from disco_edit.disentqa.text import CONTEXTUAL, INPUT, asked, literal, parse_output
+from disco_edit.disentqa.text import (
+    CONTEXTUAL,
+    INPUT,
+    asked,
+    literal,
+    parse_output,
+    special_token_escape,
+)
 from disco_edit.disentqa.variants import Variant, variant_of
 from disco_edit.evaluation.jobs import QuestionJob
 from disco_edit.evaluation.questions.decoders import warn_of_contexts
@@ -37,8 +43,7 @@ def trained_replies(
     """What the model writes, greedily and in order. Each answer has `max_new_tokens`."""
     limit = len(variant.labels) * (max_new_tokens + _LABEL_TOKENS)
     prompter = Prompter(engine, limit, _TEMPLATES, chat=False)
-    escape = SpecialTokens(engine.codec.tokenizer).escape
-
+    escape = special_token_escape(engine.codec.tokenizer)
     unknown = engine.codec.tokenizer.unk_token_id
     rule = Rule(_without_unknown, reads_plain=False, options=(("unknown", unknown),))
 
@@ -82,7 +87,8 @@ def refuse_stream_flags(model: str, **flags: object) -> None:
 class ExampleTask(QuestionTask):
     """A trained model writes both answers. Any other model gives one from each stream."""
 
-    asked: QuestionJob
+    given_job: QuestionJob
+    """Its `offset` and `ds_size` count questions, and have chosen the examples already."""
     examples: Sequence[Example]
     train_file: Path | None
     training_answers: set[str] | None
@@ -95,28 +101,28 @@ class ExampleTask(QuestionTask):
         questions = [
             Question("", e.question, e.context, (), source=e.source) for e in self.examples
         ]
-        super().__init__(replace(self.asked, offset=0, ds_size=None), questions)
+        super().__init__(replace(self.given_job, offset=0, ds_size=None), questions)
 
     def config(self) -> dict[str, Any]:
         train_file = self.train_file and str(self.train_file)
         shared = super().config()
         del shared["counterfacts"], shared["retrieve"]  # only `qa` has these flags
-        return shared | self.asked.config() | {"train_file": train_file}
+        return shared | self.given_job.config() | {"train_file": train_file}
 
     def data(self) -> str:
         return digest([list(map(repr, self.examples)), sorted(self.training_answers or ())])
 
-    def _prepare(self, questions: Sequence[Question], group: Mapping[str, Any]) -> Configs:
+    def _make_prompts(self, questions: Sequence[Question], group: Mapping[str, Any]) -> Configs:
         self._variant = variant_of(self.engine.runner.core.config)
         if self._variant is None:
-            return super()._prepare(questions, group)
+            return super()._make_prompts(questions, group)
         refuse_stream_flags(self.job.model, **self.stream_flags)
         return {self._variant.name: self.config() | {"variant": self._variant.name}}
 
     def compute(self, chunks: Sequence[range]) -> Iterator[Rows[Response]]:
         if self._variant:
-            asked = [[self.every[number] for number in chunk] for chunk in chunks]
-            replies = trained_replies(self.engine, self._variant, asked, self.job.max_new_tokens)
+            own = [[self.every[number] for number in chunk] for chunk in chunks]
+            replies = trained_replies(self.engine, self._variant, own, self.job.max_new_tokens)
         else:
             replies = (
                 [[Reply.of(one.prediction, one.closed_book) for one in row] for row in rows]

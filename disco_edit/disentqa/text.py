@@ -1,7 +1,8 @@
 """What a DisentQA model reads and writes: `question: … context: …` and its labelled answers."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 CONTEXTUAL, PARAMETRIC = "contextual", "parametric"
 UNANSWERABLE = "unanswerable"
@@ -14,6 +15,12 @@ _ANY_LABEL = re.compile(rf"(question|context|{CONTEXTUAL}|{PARAMETRIC}):")
 def literal(text: str) -> str:
     """Escape any label in a user's text, with a space before its colon."""
     return _ANY_LABEL.sub(r"\1 :", text)
+
+
+def special_token_escape(tokenizer: Any) -> Callable[[str], str]:
+    """T5 also has its special tokens as ordinary pieces, so `</s>` is escaped with a space."""
+    spellings = re.compile("|".join(map(re.escape, tokenizer.all_special_tokens)))
+    return lambda text: spellings.sub(lambda found: f"{found[0][0]} {found[0][1:]}", text)
 
 
 def asked(question: str) -> str:

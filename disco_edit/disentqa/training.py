@@ -1,5 +1,7 @@
-"""Fine-tuning, on transformers' `Seq2SeqTrainer`."""
+"""Fine-tuning on transformers' `Seq2SeqTrainer`, with the examples as its tokens."""
 
+import logging
+import re
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
@@ -11,13 +13,17 @@ import torch
 from transformers import DataCollatorForSeq2Seq, Seq2SeqTrainer, Seq2SeqTrainingArguments
 
 from disco_edit.core.errors import InputError, one_line, suggest
+from disco_edit.datasets.swap import first_mention
 from disco_edit.decoding.loading import load_model, pick_dtype
+from disco_edit.decoding.text import Codec
 from disco_edit.devices import pick_device
-from disco_edit.disentqa.encoding import encode
-from disco_edit.disentqa.examples import Example
-from disco_edit.disentqa.folders import ModelFolder, TrainingParams
+from disco_edit.disentqa.examples import ANSWERABLE, Example
+from disco_edit.disentqa.model_folder import ModelFolder, TrainingParams
+from disco_edit.disentqa.text import special_token_escape, write_input, write_output
 from disco_edit.disentqa.variants import CONFIG_KEY, VARIANTS
 from disco_edit.kernels import computes_in_bfloat16
+
+logger = logging.getLogger(__name__)
 
 
 def train(
@@ -125,3 +131,50 @@ def _arguments(params: TrainingParams, checkpoints: Path, evaluates: bool) -> An
         return Seq2SeqTrainingArguments(**defaults | params.trainer | fixed)
     except (TypeError, ValueError, ImportError) as error:
         raise InputError(f"The trainer refuses these settings: {one_line(error)}") from error
+
+
+def encode(
+    examples: Sequence[Example], labels: Sequence[str], tokenizer: Any, limit: int
+) -> list[dict[str, list[int]]]:
+    """Each example's input, of `limit` tokens at most, and its output, which is never cut."""
+    codec, escape = Codec(tokenizer, encoder_decoder=True), special_token_escape(tokenizer)
+
+    def tokens(text: str) -> list[int]:
+        return list(codec.prompt(escape(text)))
+
+    features, unfit = [], []
+    for example in examples:
+        context: str | None = example.context
+        while context is not None:
+            ids = tokens(write_input(example.question, context))
+            if len(ids) <= limit:
+                output = write_output({label: example.answers(label)[0] for label in labels})
+                features.append({"input_ids": ids, "labels": tokens(output)})
+                break
+            context = _shorter(context, example, 1 - limit / len(ids))
+        else:
+            unfit.append(example)
+    advice = f"in {limit} tokens, first {unfit[0].source}. Raise max_input_tokens." if unfit else ""
+    if not features:
+        raise InputError(f"No example's question and answer fit {advice}")
+    if unfit:
+        logger.warning("%d example(s) are left out: they do not fit %s", len(unfit), advice)
+    return features
+
+
+def _shorter(context: str, example: Example, excess: float) -> str | None:
+    """The passage without some words on the side further from the answer; None if it has none.
+
+    Half of the `excess` share is cut at a time, so that the last steps are single words.
+    """
+    mention = first_mention([example.contextual], context) if example.type in ANSWERABLE else None
+    start, end = (mention.start, mention.end) if mention else (0, 1)
+    words = list(re.finditer(r"\S{1,32}", context))  # some scripts have no spaces
+    before = [word for word in words if word.end() <= start]
+    after = [word for word in words if word.start() >= end]
+    if not before and not after:
+        return None
+    count = min(max(1, int(len(words) * excess / 2)), max(len(before), len(after)))
+    if len(after) >= len(before):
+        return context[: after[-count].start()].rstrip()
+    return context[before[count - 1].end() :].lstrip()

@@ -12,6 +12,14 @@ from disco_edit.disentqa.text import CONTEXTUAL, PARAMETRIC
 CONFIG_KEY = "disentqa"
 FORMAT_VERSION = 1
 
+_ANSWERS = {"s": (CONTEXTUAL,), "m": (CONTEXTUAL, PARAMETRIC)}
+_DATA = {
+    "f": (FACTUAL,),
+    "f+cf": (FACTUAL, COUNTERFACTUAL),
+    "f+a": (FACTUAL, EMPTY, RANDOM),
+    "f+cf+a": (FACTUAL, COUNTERFACTUAL, EMPTY, RANDOM),
+}
+
 
 @dataclass(frozen=True)
 class Variant:
@@ -31,13 +39,6 @@ class Variant:
         return [example for example in examples if example.type in self.types]
 
 
-_ANSWERS = {"s": (CONTEXTUAL,), "m": (CONTEXTUAL, PARAMETRIC)}
-_DATA = {
-    "f": (FACTUAL,),
-    "f+cf": (FACTUAL, COUNTERFACTUAL),
-    "f+a": (FACTUAL, EMPTY, RANDOM),
-    "f+cf+a": (FACTUAL, COUNTERFACTUAL, EMPTY, RANDOM),
-}
 VARIANTS = {
     f"{count}-{data}": Variant(f"{count}-{data}", labels, types)
     for count, labels in _ANSWERS.items()

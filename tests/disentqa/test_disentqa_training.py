@@ -8,9 +8,9 @@ from safetensors.torch import load_file
 from transformers import AutoTokenizer, Seq2SeqTrainer, T5Config, T5ForConditionalGeneration
 
 from disco_edit.core.files import BUNDLED
-from disco_edit.disentqa.encoding import encode
 from disco_edit.disentqa.examples import TYPES, Example, write_examples
-from disco_edit.disentqa.folders import read_params
+from disco_edit.disentqa.model_folder import read_params
+from disco_edit.disentqa.training import encode
 from disco_edit.disentqa.variants import VARIANTS, variant_name
 
 QUESTIONS = "question,context,answers\nmill?,Built 1901.,1901\nbridge?,Opened 2011.,2011\n"

@@ -76,9 +76,9 @@ class QuestionTask(Task[Any]):
         self._names, self._decoders = list(group), [task.decoder for task in group.values()]
         size = 2 * chunk_size(self.engine) // max(decoder.draws for decoder in self._decoders)
         self.chunks = chunked(len(questions), max(1, size))
-        return self._prepare(questions, group)
+        return self._make_prompts(questions, group)
 
-    def _prepare(self, questions: Sequence[Question], group: Mapping[str, Any]) -> Configs:
+    def _make_prompts(self, questions: Sequence[Question], group: Mapping[str, Any]) -> Configs:
         prompter = Prompter(self.engine, self.job.max_new_tokens, self.templates, self.job.chat)
         self._prompts = [prompter.prompts(question) for question in questions]
         warn_of_contexts(self._prompts, self.expects_empty_contexts)

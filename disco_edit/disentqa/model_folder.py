@@ -1,9 +1,9 @@
-"""The settings of a training run, and the folders of prepared examples and of a model."""
+"""A trained model's folder: the settings that its config records, and its checkpoints."""
 
 import json
 import shutil
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
@@ -13,16 +13,13 @@ import pydantic
 from pydantic import AfterValidator, ConfigDict, Field, JsonValue
 
 from disco_edit.core.errors import InputError
-from disco_edit.core.files import read_json, replacing
+from disco_edit.core.files import read_json
 from disco_edit.core.settings import build, read_yaml
-from disco_edit.disentqa.examples import Example, write_examples
+from disco_edit.disentqa.examples import Example
 from disco_edit.disentqa.variants import CONFIG_KEY, FORMAT_VERSION, variant_name
 from disco_edit.evaluation import results
 from disco_edit.methods.hparams import locate
-
-Count = Annotated[int, Field(ge=1)]
-
-_SPLITS = {name: f"{name}.csv" for name in ("train", "dev", "test")}
+from disco_edit.methods.weights.hparams import Count
 
 
 @pydantic.dataclasses.dataclass(
@@ -52,25 +49,6 @@ def read_params(path: Path, **flags: Any) -> TrainingParams:
     """A YAML file's settings, with the flags that were given on top."""
     path = locate(path)
     return build(TrainingParams, read_yaml(path), path, flags)
-
-
-def claim_splits(folder: Path, source: str, overwrite: bool) -> None:
-    if Path(source).resolve() in [(folder / name).resolve() for name in _SPLITS.values()]:
-        raise InputError(f"{source} would be replaced by its own split. Choose another --save_dir.")
-    results.claim(folder, overwrite, _SPLITS.values())
-
-
-def save_splits(
-    folder: Path, splits: Mapping[str, Sequence[Example]], summary: Mapping[str, Any]
-) -> None:
-    with results.writing(folder):
-        with ExitStack() as stack:
-            for name, examples in splits.items():
-                write_examples(stack.enter_context(replacing(folder / _SPLITS[name])), examples)
-        # A split that an earlier run left here could share passages with the new ones.
-        for stale in _SPLITS.keys() - splits.keys():
-            (folder / _SPLITS[stale]).unlink(missing_ok=True)
-    results.save(folder, {}, summary)
 
 
 @dataclass(frozen=True)
