@@ -1,4 +1,4 @@
-"""Checking the engine against plain transformers, on the user's own device."""
+"""Checking the engine against plain transformers, with a random model if the user names none."""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -23,6 +23,8 @@ from disco_edit.editor import weight_delta
 from disco_edit.evaluation.results import writing
 from disco_edit.methods.weights.hparams import ROMEHyperParams
 
+T = TypeVar("T")
+
 SIZES = {
     "tiny": (64, 2, 4, 2, 128, 512),
     "135m": (576, 30, 9, 3, 1536, 49_152),
@@ -32,45 +34,10 @@ SIZES = {
 }
 """The width, layers, heads, key-value heads, MLP width and vocabulary."""
 
-T = TypeVar("T")
-
 _QUESTIONS, _NEW_TOKENS, _SEARCH_STEPS = 8, 12, 6
 # The mean change of a log-probability that rounding may cause. int8 chooses its outlier features
 # from the whole batch, so its results depend on the other rows.
 _TOLERANCES = {"float32": 0.002, "float16": 0.05, "bfloat16": 0.25, "nf4": 0.25, "int8": 0.75}
-
-
-def save_random_model(size: str, folder: Path, device: torch.device) -> None:
-    """It is built on the device, since a CPU takes minutes to draw billions of numbers."""
-    width, layers, heads, kv_heads, mlp, vocabulary = SIZES[size]
-    config = LlamaConfig(
-        hidden_size=width,
-        num_hidden_layers=layers,
-        num_attention_heads=heads,
-        num_key_value_heads=kv_heads,
-        intermediate_size=mlp,
-        vocab_size=vocabulary,
-        initializer_range=width**-0.5,
-        tie_word_embeddings=False,
-        bos_token_id=None,
-        eos_token_id=0,
-    )
-    footprint = Footprint.of(AutoModelForCausalLM, config)
-    if not footprint.fits("bfloat16", device, parallel=False):
-        device = torch.device("cpu")
-        footprint.check(f"A random {size} model", "bfloat16", device, parallel=False)
-    torch.manual_seed(0)
-    with device:
-        model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
-    symbols = ["</s>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
-    tokenizer = Tokenizer(models.BPE({symbol: n for n, symbol in enumerate(symbols)}, []))
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.decoder = decoders.ByteLevel()
-    with writing(folder):
-        model.save_pretrained(folder)
-        PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="</s>").save_pretrained(
-            folder
-        )
 
 
 class Result(NamedTuple):
@@ -221,3 +188,35 @@ def _rome(model: Any) -> ROMEHyperParams:
                     context_template_length_params=(),
                 )
     raise InputError("No linear layer that ROME could edit was found in the model's blocks.")
+
+
+def save_random_model(size: str, folder: Path, device: torch.device) -> None:
+    """It is built on the device, since a CPU takes minutes to draw billions of numbers."""
+    width, layers, heads, kv_heads, mlp, vocabulary = SIZES[size]
+    config = LlamaConfig(
+        hidden_size=width,
+        num_hidden_layers=layers,
+        num_attention_heads=heads,
+        num_key_value_heads=kv_heads,
+        intermediate_size=mlp,
+        vocab_size=vocabulary,
+        initializer_range=width**-0.5,
+        tie_word_embeddings=False,
+        bos_token_id=None,
+        eos_token_id=0,
+    )
+    footprint = Footprint.of(AutoModelForCausalLM, config)
+    if not footprint.fits("bfloat16", device, parallel=False):
+        device = torch.device("cpu")
+        footprint.check(f"A random {size} model", "bfloat16", device, parallel=False)
+    torch.manual_seed(0)
+    with device:
+        model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+    symbols = ["</s>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
+    tokenizer = Tokenizer(models.BPE({symbol: n for n, symbol in enumerate(symbols)}, []))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    wrapped = PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="</s>")
+    with writing(folder):
+        model.save_pretrained(folder)
+        wrapped.save_pretrained(folder)

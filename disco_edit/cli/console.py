@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from statistics import fmean, stdev
 from typing import Any, TypeVar
 
 from rich import box
@@ -15,16 +16,20 @@ from rich.table import Table
 from rich.text import Text
 
 from disco_edit.core.errors import one_line
-from disco_edit.evaluation.jobs import by_seed, mean_and_sd
 from disco_edit.evaluation.questions.predictions import SPLITS
-from disco_edit.evaluation.summary import GATE, KINDS, MEASURES, summary_figures
+from disco_edit.evaluation.summary import (
+    GATE_MEASURES,
+    KINDS,
+    MEASURES,
+    Summary,
+    by_seed,
+    summary_figures,
+)
 
 T = TypeVar("T")
 
 # Control characters, line separators, and the marks that reverse the direction of text.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-
-Summary = Mapping[str, Any]
 
 
 def escaped(text: str, keep: str = "") -> str:
@@ -35,6 +40,10 @@ def escaped(text: str, keep: str = "") -> str:
 def show(*cells: object) -> None:
     """Print one line, with tabs between its cells, that no fact or answer can break or fake."""
     print("\t".join(escaped(str(cell)) for cell in cells))
+
+
+def note(message: str) -> None:
+    print(escaped(message), file=sys.stderr)
 
 
 @contextmanager
@@ -48,10 +57,6 @@ def showing_warnings() -> Iterator[None]:
             yield
     finally:
         logger.removeHandler(handler)
-
-
-def note(message: str) -> None:
-    print(escaped(message), file=sys.stderr)
 
 
 def load(
@@ -96,7 +101,7 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]
 
 
 def print_scores(summary: Summary, title: str) -> None:
-    further = [name for name in ("success", *GATE) if name in summary["metrics"]["reliability"]]
+    further = [m for m in ("success", *GATE_MEASURES) if m in summary["metrics"]["reliability"]]
     measures = [*MEASURES[summary["protocol"]], *further]
 
     def row(label: str, metrics: Summary, intervals: Summary) -> list[str]:
@@ -128,10 +133,8 @@ def print_scores(summary: Summary, title: str) -> None:
 
 
 def _print_curve(summary: Summary) -> None:
-    measure, damage = (
-        "acc" if summary["protocol"] == "paper" else "em",
-        summary["unedited"]["damage"],
-    )
+    measure = "acc" if summary["protocol"] == "paper" else "em"
+    damage = summary["unedited"]["damage"]
     rows = [["0", *[""] * len(KINDS), *(f"{value:.5g}" for value in damage.values())]]
     for point in summary["curve"]:
         scores = (
@@ -145,13 +148,9 @@ def _print_curve(summary: Summary) -> None:
 def print_answer_scores(summaries: Mapping[str, Summary], title: str) -> None:
     """One row for each decoder and split. Where there is a baseline, the gains follow."""
     first = next(iter(summaries.values()))
-    measures = ["em", "f1"]
-    if first["metrics"]["accuracy"] is not None:
-        measures = (
-            ["accuracy"] if first["counts"]["yes_no"] == first["n"] else [*measures, "accuracy"]
-        )
-
-    def table(heading: str, blocks: Mapping[str, Summary], sign: str) -> None:
+    measures = ["em", "f1"] if first["counts"]["yes_no"] < first["n"] else []
+    measures += ["accuracy"] if first["counts"]["yes_no"] else []
+    for heading, blocks, sign in with_gains(summaries, title, "Gain over"):
         rows = [
             [split.replace("_", "-"), name, str(part["n"])]
             + [_cell(part["metrics"][m], part["intervals"][m], sign, 1) for m in measures]
@@ -161,10 +160,15 @@ def print_answer_scores(summaries: Mapping[str, Summary], title: str) -> None:
         ]
         print_table(heading, ["questions", "decoder", "N", *measures], rows)
 
-    table(f"{title}: in % [95% interval]", summaries, "")
+
+def with_gains(
+    summaries: Mapping[str, Summary], title: str, gain: str
+) -> Iterator[tuple[str, Mapping[str, Summary], str]]:
+    """The title, the figures and the sign format of the scores' table, then of the gains'."""
+    yield f"{title}: in % [95% interval]", summaries, ""
     if gains := {name: s["difference"] for name, s in summaries.items() if "difference" in s}:
         baseline = next(iter(gains.values()))["baseline"]
-        table(f"Gain over {baseline}, in points [paired 95% interval]", gains, "+")
+        yield f"{gain} {baseline}, in points [paired 95% interval]", gains, "+"
 
 
 def print_runs(summaries: Mapping[str, Summary]) -> None:
@@ -179,7 +183,7 @@ def print_runs(summaries: Mapping[str, Summary]) -> None:
     places = {name: summary.get("cell", {}).get("place", {}) for name, summary in summaries.items()}
     rows = [
         [label, str(len(names))]
-        + [mean_and_sd([figures[name].get(c, [None])[0] for name in names]) for c in columns]
+        + [_mean_and_sd([figures[name].get(c, [None])[0] for name in names]) for c in columns]
         for label, names in by_seed(places).items()
     ]
     if rows:
@@ -191,3 +195,8 @@ def _cell(value: float | None, bounds: list[float] | None, sign: str = "", place
         return "-" if value is None else f"{value:{sign}6.2f}"
     low, high = (f"{bound:{sign}.{places}f}" for bound in bounds)
     return f"{value:{sign}6.2f} [{low}, {high}]"
+
+
+def _mean_and_sd(values: Sequence[float | None]) -> str:
+    known = [value for value in values if value is not None]
+    return f"{fmean(known):.2f} ± {stdev(known):.2f}" if len(known) > 1 else "-"

@@ -12,7 +12,7 @@ from rich.markup import escape
 from typer import Argument, Option
 
 from disco_edit.cli import options
-from disco_edit.cli.console import Summary, note, print_table, track
+from disco_edit.cli.console import note, print_table, track, with_gains
 from disco_edit.core.errors import InputError
 from disco_edit.core.settings import column_map, select
 from disco_edit.datasets.swap import NER_MODEL, ner_tagger
@@ -22,6 +22,10 @@ from disco_edit.disentqa.model_folder import claim_model, read_params
 from disco_edit.disentqa.variants import VARIANTS
 from disco_edit.evaluation import results
 from disco_edit.evaluation.jobs import QuestionJob
+from disco_edit.evaluation.summary import Summary
+
+_DEFAULT_HPARAMS = Path("hparams/DisentQA/flan-t5-small.yaml")
+_NO_OVERLAP = "Without --train_file there is no answer-overlap split, and no share of unseen."
 
 app = typer.Typer(
     help="Train and score a model that gives the context's answer and its own.",
@@ -30,9 +34,6 @@ app = typer.Typer(
 
 Share = Annotated[float, Option(min=0, max=1, help="This split's share of the questions.")]
 Examples = Annotated[Path, Option(help="A CSV file from `prepare`, or in the authors' columns.")]
-
-_DEFAULT_HPARAMS = Path("hparams/DisentQA/flan-t5-small.yaml")
-_NO_OVERLAP = "Without --train_file there is no answer-overlap split, and no share of unseen."
 
 
 @app.command()
@@ -203,7 +204,7 @@ def evaluate(
 @app.command()
 def score(
     runs: Annotated[list[Path], Argument(help="Folders that `disentqa eval` wrote.")],
-    as_json: Annotated[bool, Option("--json", help="Print JSON, not a table.")] = False,
+    as_json: options.AsJson = False,
     seed: options.Seed = 0,
 ) -> None:
     """Put saved runs into one table, and compare each with the first."""
@@ -216,10 +217,8 @@ def score(
 
 
 def _print_scores(summaries: Mapping[str, Summary], title: str) -> None:
-    _print_measures(f"{title}: in % [95% interval]", summaries, "")
-    if gains := {name: s["difference"] for name, s in summaries.items() if "difference" in s}:
-        baseline = next(iter(gains.values()))["baseline"]
-        _print_measures(f"Change from {baseline}, in points [paired 95% interval]", gains, "+")
+    for table in with_gains(summaries, title, "Change from"):
+        _print_measures(*table)
     for name, summary in summaries.items():
         if summary["counts"]["parsed"]:
             print(f"{name}: {summary['unparsed']} of {summary['n']} outputs do not parse")

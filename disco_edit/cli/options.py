@@ -54,6 +54,7 @@ Overwrite = Annotated[
 TrustRemoteCode = Annotated[
     bool, Option("--trust-remote-code", help="Let the model's repository run its own code.")
 ]
+AsJson = Annotated[bool, Option("--json", help="Print JSON, not a table.")]
 MemoryFile = Annotated[Path, Option(help="The memory file.")]
 Gate = Annotated[
     str, Option(help="judge, similarity, an adapter from `memory train`, or module:object.")

@@ -19,7 +19,7 @@ from disco_edit.evaluation.summary import EDIT_MEASURES, summarise
 
 def score(
     runs: Annotated[list[Path], Argument(help="Runs' folders, or their result files.")],
-    as_json: Annotated[bool, Option("--json", help="Print JSON, not a table.")] = False,
+    as_json: options.AsJson = False,
     seed: options.Seed = 0,
 ) -> None:
     """Score saved results: ours, the DISCO authors' or EasyEdit's.
@@ -65,7 +65,7 @@ def report(
         if missing := [measure for measure in run.measures if measure not in recorded]:
             note(f"{run.name} has no scores for {', '.join(missing)}.")
 
-    from disco_edit.evaluation.report.page import Report
+    from disco_edit.evaluation.report.page import Report  # matplotlib is slow to import
 
     made = Report(read)
     _write(out, made.page())

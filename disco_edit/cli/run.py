@@ -1,4 +1,4 @@
-"""`disco-edit run`, with `demo` and `export`."""
+"""The commands that edit a model with a data set: `run`, `demo`, and `export` of the result."""
 
 from pathlib import Path
 from typing import Annotated
@@ -10,13 +10,12 @@ from disco_edit.cli.console import collect, load, note, print_scores, track
 from disco_edit.core.errors import InputError
 from disco_edit.core.settings import build, choice
 from disco_edit.datasets.edits import read_edits, read_pool
-from disco_edit.evaluation import results
 from disco_edit.evaluation.edits.cases import Case, Key
 from disco_edit.evaluation.jobs import EditJob
-from disco_edit.evaluation.results import DELTA, writing
+from disco_edit.evaluation.results import DELTA, RESULTS, SUMMARY, writing
 from disco_edit.evaluation.summary import summarise_cases
 
-_SHOWN = 5
+_SHOWN = 5  # of the demo's edits
 
 
 def run(
@@ -96,7 +95,7 @@ def run(
     title = f"{task.hparams.alg_name} on {task.model_name}"
     if summaries := Runner(note, track).run({title: task}):
         print_scores(summaries[title], title)
-        note(f"Saved {results.RESULTS} and {results.SUMMARY} in {save_dir}")
+        note(f"Saved {RESULTS} and {SUMMARY} in {save_dir}")
 
 
 def demo(

@@ -1,1 +1,1 @@
-"""Protocols, metrics and result files."""
+"""Scoring edits and decoders: one runner, its tasks, their result files, and the report."""

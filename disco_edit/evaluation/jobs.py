@@ -3,30 +3,24 @@
 import json
 import math
 import random
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field, fields
 from itertools import product
 from pathlib import Path
-from statistics import fmean, stdev
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt
 from pydantic.dataclasses import dataclass
 
 from disco_edit.core.errors import InputError, suggest
 from disco_edit.core.files import read_json
 from disco_edit.core.settings import build, column_map, given, read_yaml, select
-from disco_edit.evaluation import results
-from disco_edit.evaluation.results import Checkpoint, differing
+from disco_edit.evaluation.results import SUMMARY, Checkpoint, differing, folder_name
+from disco_edit.methods.weights.hparams import Count
 
 T = TypeVar("T")
 
-Count = Annotated[int, Field(ge=1)]
-Index = Annotated[int, Field(ge=0)]
-
 _CONFIG = ConfigDict(extra="forbid", protected_namespaces=())
-
 _MOST_CELLS = 10_000
 _NOT_SETTINGS = "save_dir", "overwrite", "trust_remote_code", "cell", "hparams"
 
@@ -45,7 +39,7 @@ class Job:
     encoding: str | None = None
     column: tuple[str, ...] | None = None
     ds_size: Count | None = None
-    offset: Index = 0
+    offset: NonNegativeInt = 0
     alpha: float | None = None
     temperature: float | None = None
     top_k: int | None = None
@@ -54,7 +48,7 @@ class Job:
     dtype: str = "float32"
     device: int | str | None = None
     model_parallel: bool = False
-    seed: Index = 0
+    seed: NonNegativeInt = 0
     batch_size: Count | None = None
     overwrite: bool = False
     trust_remote_code: bool = False
@@ -63,9 +57,11 @@ class Job:
     cell: dict[str, Any] | None = None
     """This job's place in a sweep."""
 
+    def values(self, *keys: str) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in keys}
+
     def sampling(self) -> dict[str, Any]:
-        keys = "temperature", "top_k", "top_p", "typical_p"
-        return given(**{key: getattr(self, key) for key in keys})
+        return given(**self.values("temperature", "top_k", "top_p", "typical_p"))
 
     def read(self, reader: Callable[..., list[T]]) -> list[T]:
         return reader(self.data_file, encoding=self.encoding, columns=column_map(self.column))
@@ -74,7 +70,7 @@ class Job:
         return select(records, self.offset, self.ds_size, self.data_file)
 
     def config(self) -> dict[str, Any]:
-        config = {key: getattr(self, key) for key in ("data_file", "offset", "ds_size", "seed")}
+        config = self.values("data_file", "offset", "ds_size", "seed")
         return config | given(template_options=self.template_options)
 
 
@@ -149,9 +145,7 @@ def read_sweep(
     jobs: dict[str, Job] = {}
     for points in product(*axes):
         place = {axis: label for axis, (label, _) in zip(sweep.grid, points, strict=True)}
-        name = ",".join(
-            f"{results.folder_name(a)}={results.folder_name(v)}" for a, v in place.items()
-        )
+        name = ",".join(f"{folder_name(axis)}={folder_name(v)}" for axis, v in place.items())
         if name.lower() in jobs:
             raise InputError(f"{path}: key 'grid': two cells would share the folder {name}.")
         own = {key: value for _, group in points for key, value in group.items()}
@@ -162,23 +156,6 @@ def read_sweep(
         fixed = {"save_dir": folder / name, "cell": cell, **flags}
         jobs[name.lower()] = _job(sweep.command, settings, fixed, f"{path}: cell {name}")
     return {job.save_dir.name: job for job in jobs.values()}
-
-
-def is_finished(job: Job) -> bool:
-    """Whether the cell has results. Results of other settings or input files are refused."""
-    path = job.save_dir / results.SUMMARY
-    if job.overwrite or not path.is_file() or Checkpoint(job.save_dir).started:
-        return False
-    assert job.cell is not None
-    summary = read_json(path)
-    cell = summary.get("cell", {}) if isinstance(summary, dict) else {}
-    files = "" if cell.get("inputs") == job.cell.get("inputs") else "the files that it reads"
-    if keys := differing(cell.get("settings", {}), job.cell["settings"]) or files:
-        raise InputError(
-            f"{job.save_dir} holds a run that differs in: {keys}. "
-            "Choose another --save_dir, or add --overwrite to run every cell again."
-        )
-    return True
 
 
 def _points(
@@ -217,16 +194,18 @@ def _job(command: str, settings: dict[str, Any], fixed: dict[str, Any], origin: 
     return build(EditJob, settings, origin, fixed | {"hparams": hparams})
 
 
-def by_seed(places: Mapping[str, Mapping[str, Any]]) -> dict[str, list[str]]:
-    """From each run's place in its grid, the names of the runs of each setting."""
-    groups = defaultdict(list)
-    for name, place in places.items():
-        if "seed" in place:
-            rest = ",".join(f"{axis}={value}" for axis, value in place.items() if axis != "seed")
-            groups["".join(name.rpartition("/")[:2]) + (rest or "all")].append(name)
-    return {label: names for label, names in groups.items() if len(names) > 1}
-
-
-def mean_and_sd(values: Sequence[float | None]) -> str:
-    known = [value for value in values if value is not None]
-    return f"{fmean(known):.2f} ± {stdev(known):.2f}" if len(known) > 1 else "-"
+def is_finished(job: Job) -> bool:
+    """Whether the cell has results. Results of other settings or input files are refused."""
+    path = job.save_dir / SUMMARY
+    if job.overwrite or not path.is_file() or Checkpoint(job.save_dir).started:
+        return False
+    assert job.cell is not None
+    summary = read_json(path)
+    cell = summary.get("cell", {}) if isinstance(summary, dict) else {}
+    files = "" if cell.get("inputs") == job.cell.get("inputs") else "the files that it reads"
+    if keys := differing(cell.get("settings", {}), job.cell["settings"]) or files:
+        raise InputError(
+            f"{job.save_dir} holds a run that differs in: {keys}. "
+            "Choose another --save_dir, or add --overwrite to run every cell again."
+        )
+    return True

@@ -12,10 +12,16 @@ from disco_edit.core.errors import InputError
 
 _PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
-
 _RESAMPLES, _AT_ONCE = 2000, 100
 
 Scores = Mapping[str, float]
+
+
+class Scored(NamedTuple):
+    key: Hashable
+    """It identifies the record, so that two runs can be paired."""
+    scores: Scores
+    subset: str | None = None
 
 
 def precision_recall(
@@ -62,13 +68,6 @@ def word_scores(text: str, answers: Sequence[str]) -> dict[str, float]:
     """SQuAD's word F1 and exact match, each the best over the answers."""
     words, golds = normalise(text).split(), [normalise(answer).split() for answer in answers]
     return {"f1": max(f1(words, gold) for gold in golds), "em": float(words in golds)}
-
-
-class Scored(NamedTuple):
-    key: Hashable
-    """It identifies the record, so that two runs can be paired."""
-    scores: Scores
-    subset: str | None = None
 
 
 def interval(values: Sequence[float], seed: int = 0) -> list[float]:

@@ -1,22 +1,23 @@
 """From cases to scores, and the columns that summarise a run in a table of many."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import fmean, harmonic_mean
 from typing import Any
 
 from disco_edit.evaluation import metrics
-from disco_edit.evaluation.edits.cases import Case, ProbeResult, parse
+from disco_edit.evaluation.edits.cases import Case, Key, ProbeResult, parse
 from disco_edit.evaluation.metrics import Scores, average, column
 from disco_edit.evaluation.questions.predictions import SPLITS
 
 KINDS = ("reliability", "generality", "locality", "portability")
 MEASURES = {"paper": ("f1", "em", "f1_paper", "acc"), "generate": ("f1", "em")}
-GATE = ("fired", "found")
+GATE_MEASURES = ("fired", "found")
 """With a memory: whether any fact reached the prompt, and whether all of the case's own did."""
+EDIT_MEASURES = ("f1", "em", "f1_paper", "acc", "success", "oe", "te")
 
-_ScoresByGroup = dict[tuple[str, str], list[Scores]]
-
-EDIT_MEASURES = "f1", "em", "f1_paper", "acc", "success", "oe", "te"
+ScoresByGroup = dict[Key, list[Scores]]
+Summary = Mapping[str, Any]
 
 
 def summarise(cases: Any, origin: object = "the results", seed: int = 0) -> dict[str, Any]:
@@ -31,16 +32,14 @@ def summarise_cases(cases: Sequence[Case], seed: int = 0) -> dict[str, Any]:
     sequential = any("fired" in probe for probes in after[0].values() for probe in probes)
     has_success = any(case.contrasts for case in cases)
 
-    def mean(
-        scored: Sequence[_ScoresByGroup], kind: str, group: str | None = None
-    ) -> dict[str, Any]:
+    def mean(scored: list[ScoresByGroup], kind: str, group: str | None = None) -> dict[str, Any]:
         errors = ("oe", "te") if kind == "portability" and scored is after else ()
-        gate = GATE if sequential and scored is after else ()
+        gate = GATE_MEASURES if sequential and scored is after else ()
         success = ("success",) if has_success and kind != "portability" and not group else ()
         measures = *MEASURES[protocol], *success, *errors, *gate
         return average(by_case(scored, kind, group), measures, seed)
 
-    def block(scored: Sequence[_ScoresByGroup], kinds: Sequence[str]) -> dict[str, Any]:
+    def block(scored: list[ScoresByGroup], kinds: Sequence[str]) -> dict[str, Any]:
         means = {kind: mean(scored, kind) for kind in kinds}
         parts = {"metrics": "metrics", "intervals": "intervals", "cases": "n"}
         return {name: {kind: means[kind][key] for kind in kinds} for name, key in parts.items()}
@@ -63,7 +62,7 @@ def summarise_cases(cases: Sequence[Case], seed: int = 0) -> dict[str, Any]:
     return summary
 
 
-def score_case(case: Case, edited: bool) -> _ScoresByGroup:
+def score_case(case: Case, edited: bool) -> ScoresByGroup:
     phase = case.post if edited else case.pre
     scored = {key: [_measure(e, case.protocol) for e in results] for key, results in phase.items()}
     rewrite = case.post.get(("reliability", "rewrite"))
@@ -99,7 +98,7 @@ def _measure(result: ProbeResult, protocol: str) -> dict[str, float]:
     return scores
 
 
-def by_case(scored: Sequence[_ScoresByGroup], kind: str, group: str | None = None) -> list[Scores]:
+def by_case(scored: Sequence[ScoresByGroup], kind: str, group: str | None = None) -> list[Scores]:
     means: list[Scores] = []
     for case in scored:
         keys = [key for key in case if key[0] == kind and group in (None, key[1])]
@@ -134,9 +133,7 @@ def question_columns() -> dict[str, tuple[str | None, str]]:
     return {"em": (None, "em"), "f1": (None, "f1"), **splits}
 
 
-def summary_figures(
-    summary: Mapping[str, Any],
-) -> dict[str, tuple[float | None, list[float] | None]]:
+def summary_figures(summary: Summary) -> dict[str, tuple[float | None, list[float] | None]]:
     """Each figure with its interval."""
     if "protocol" in summary:
         return {
@@ -149,3 +146,13 @@ def summary_figures(
         for heading, (split, name) in question_columns().items()
         for part in [summary[split] if split else summary]
     }
+
+
+def by_seed(places: Mapping[str, Mapping[str, Any]]) -> dict[str, list[str]]:
+    """From each run's place in its grid, the names of the runs of each setting."""
+    groups = defaultdict(list)
+    for name, place in places.items():
+        if "seed" in place:
+            rest = ",".join(f"{axis}={value}" for axis, value in place.items() if axis != "seed")
+            groups["".join(name.rpartition("/")[:2]) + (rest or "all")].append(name)
+    return {label: names for label, names in groups.items() if len(names) > 1}

@@ -1,1 +1,1 @@
-"""The task of `run`: edits, each scored on its probes."""
+"""Edits: their probes, the protocols that ask them, and the scored cases."""

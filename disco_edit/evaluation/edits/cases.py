@@ -22,23 +22,30 @@ from disco_edit.evaluation.results import FORMAT_VERSION, FormatVersion
 
 T = TypeVar("T")
 
+Key = tuple[str, str]
+"""A kind of probe, and a group."""
+Step = tuple[str, FiniteFloat, FiniteFloat | None, str]
+"""A token, its probability in the edited and the original stream, and the clamps that applied."""
+
+_OWN = (("reliability", "rewrite"), ("generality", "rephrase"))
+_TEXTS = TypeAdapter(list[str])
+_TOKENS = TypeAdapter(list[Annotated[list[int], Field(min_length=1)]])
+
 
 def _first(value: Any) -> Any:
     """The authors' files hold some values as lists of one."""
     return value[0] if isinstance(value, list) and len(value) == 1 else value
 
 
-Text = Annotated[str | None, BeforeValidator(_first)]
-Step = tuple[str, FiniteFloat, FiniteFloat | None, str]
-"""A token, its probability in the edited and the original stream, and the clamps that applied."""
+_Answer = Annotated[str | None, BeforeValidator(_first)]
 
 
 class ProbeResult(BaseModel):
     """One probe's prediction and reference. EasyEdit records the accuracy alone."""
 
     acc: Annotated[float, BeforeValidator(_first), Field(ge=0, le=1)]
-    text: Text = Field(None, validation_alias=AliasChoices("ans", "post"))
-    reference: Text = Field(None, validation_alias=AliasChoices("target", "pre"))
+    text: _Answer = Field(None, validation_alias=AliasChoices("ans", "post"))
+    reference: _Answer = Field(None, validation_alias=AliasChoices("target", "pre"))
     aliases: list[str] = []
     ids: list[int] | None = Field(None, validation_alias=AliasChoices("ans_ids", "post_ids"))
     reference_ids: list[int] | None = Field(
@@ -75,21 +82,8 @@ class Contrast(BaseModel):
         return old > new if self.kind == "locality" else new > old
 
 
-Key = tuple[str, str]
-"""A kind of probe, and a group."""
 Phase = dict[Key, list[ProbeResult]]
-
-
-def _probe_results(value: Any) -> list[ProbeResult]:
-    if isinstance(value, list):
-        return _RESULTS.validate_python(value)
-    return [ProbeResult.model_validate(value)]
-
-
 _RESULTS = TypeAdapter(list[ProbeResult])
-_OWN = (("reliability", "rewrite"), ("generality", "rephrase"))
-_TEXTS = TypeAdapter(list[str])
-_TOKENS = TypeAdapter(list[Annotated[list[int], Field(min_length=1)]])
 
 
 class _Layout(BaseModel):
@@ -139,6 +133,12 @@ def _case(case: Any, place: str) -> Case:
             )
         post[key] = _probe_results(list(map(token_accuracy, after[key], before[key])))
     return Case(layout.protocol, pre, post, stored=case, contrasts=layout.log_likelihoods)
+
+
+def _probe_results(value: Any) -> list[ProbeResult]:
+    if isinstance(value, list):
+        return _RESULTS.validate_python(value)
+    return [ProbeResult.model_validate(value)]
 
 
 def _generated(layout: _Layout, place: str) -> tuple[Phase, Phase]:
@@ -200,23 +200,23 @@ def case_to_json(case: Case) -> dict[str, Any]:
         "case_id": case.edit.case_id,
         "format_version": FORMAT_VERSION,
         "protocol": case.protocol,
-        "requested_rewrite": request_to_json(case.edit),
+        "requested_rewrite": _request_to_json(case.edit),
         "time": case.seconds,
-        "pre": _phase(case.pre, ["portability"]),
-        "post": _phase(case.post, ["locality", "portability"]),
+        "pre": _phase_to_json(case.pre, ["portability"]),
+        "post": _phase_to_json(case.post, ["locality", "portability"]),
         **({"log_likelihoods": contrasts} if contrasts else {}),
     }
 
 
-def _phase(phase: Phase, grouped_kinds: Sequence[str]) -> dict[str, Any]:
+def _phase_to_json(phase: Phase, grouped_kinds: Sequence[str]) -> dict[str, Any]:
     fields: dict[str, Any] = {kind: {} for kind in grouped_kinds}
     for (kind, group), probes in phase.items():
-        written = [_probe(result, kind == "locality") for result in probes]
+        written = [_probe_to_json(result, kind == "locality") for result in probes]
         fields.get(kind, fields)[f"{group}_acc"] = _unwrapped(written)
     return fields
 
 
-def _probe(result: ProbeResult, locality: bool) -> dict[str, Any]:
+def _probe_to_json(result: ProbeResult, locality: bool) -> dict[str, Any]:
     if locality:
         fields = {
             "pre": [result.reference],
@@ -245,7 +245,7 @@ def _probe(result: ProbeResult, locality: bool) -> dict[str, Any]:
     )
 
 
-def request_to_json(edit: Edit) -> dict[str, Any]:
+def _request_to_json(edit: Edit) -> dict[str, Any]:
     """The edit as EasyEdit writes a request."""
 
     def group(probes: Sequence[Probe]) -> dict[str, Any]:

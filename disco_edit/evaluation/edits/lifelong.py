@@ -25,16 +25,38 @@ from disco_edit.evaluation.summary import summarise_cases
 from disco_edit.evaluation.text_model import TextModel
 from disco_edit.methods.weights.base import DeltaMethod, EditState, WeightMethod
 
-_INTERVAL = 30  # seconds between two checkpoints
-_STATE, _CARRIED, _COUNT = "state", "carried:", "count"
-
 HELD_OUT = "squad2"
 PROMPTS = 10
 
 _SAMPLE_TOKENS, _TOP_K = 100, 5  # as in the ROME paper
 _PASSAGES, _CONTEXT_TOKENS, _PASSAGE_TOKENS = 24, 16, 80
+_CURVE_KEYS = "metrics", "intervals", "success_harmonic_mean"
+_INTERVAL = 30  # seconds between two checkpoints
+_STATE, _CARRIED, _COUNT = "state", "carried:", "count"
 
-_KEYS = "metrics", "intervals", "success_harmonic_mean"
+
+class Item(NamedTuple):
+    """What one record of a run measures."""
+
+    held: int
+    """The number of edits that a sequential run holds at the time."""
+    edit: Edit | None
+    """None stands for the damage."""
+
+
+def lay_out(
+    edits: Sequence[Edit], eval_at: Sequence[int], size: int
+) -> tuple[list[Item], list[range]]:
+    """A sequential run's items and chunks. At each count, the damage is a chunk of its own."""
+    items: list[Item] = []
+    chunks = []
+    for count in sorted({0, *eval_at, len(edits)}):
+        groups = [[Item(count, edits[n]) for n in chunk] for chunk in chunked(count, size)]
+        measured = eval_at and count in (0, *eval_at)
+        for own in [[Item(count, None)], *groups] if measured else groups:
+            chunks.append(range(len(items), len(items) + len(own)))
+            items += own
+    return items, chunks
 
 
 class EditSequence:
@@ -131,30 +153,6 @@ def perplexity(model: TextModel, passages: Sequence[str]) -> float:
     return math.exp(min(-sum(total for total, _ in totals) / sum(map(len, scored)), 700))
 
 
-class Item(NamedTuple):
-    """What one record of a run measures."""
-
-    held: int
-    """The number of edits that a sequential run holds at the time."""
-    edit: Edit | None
-    """None stands for the damage."""
-
-
-def lay_out(
-    edits: Sequence[Edit], eval_at: Sequence[int], size: int
-) -> tuple[list[Item], list[range]]:
-    """A sequential run's items and chunks. At each count, the damage is a chunk of its own."""
-    items: list[Item] = []
-    chunks = []
-    for count in sorted({0, *eval_at, len(edits)}):
-        groups = [[Item(count, edits[n]) for n in chunk] for chunk in chunked(count, size)]
-        measured = eval_at and count in (0, *eval_at)
-        for own in [[Item(count, None)], *groups] if measured else groups:
-            chunks.append(range(len(items), len(items) + len(own)))
-            items += own
-    return items, chunks
-
-
 def add_curve(
     summary: dict[str, Any], items: Sequence[Item], records: Sequence[Any], seed: int
 ) -> None:
@@ -164,7 +162,7 @@ def add_curve(
             summary["unedited"]["damage"] = first._asdict()
         elif isinstance(first, Damage):
             scores = summarise_cases(cases, seed)
-            point = {key: scores[key] for key in _KEYS if key in scores}
+            point = {key: scores[key] for key in _CURVE_KEYS if key in scores}
             summary.setdefault("curve", []).append(
                 {"edits": held, **point, "damage": first._asdict()}
             )

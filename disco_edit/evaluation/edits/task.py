@@ -39,7 +39,7 @@ from disco_edit.recall.judge import DEFAULT_ADAPTER
 logger = logging.getLogger(__name__)
 
 _RULE_KEYS = "decoder", "alpha", "clamp_outdated", "clamp_target"
-# A config lists these only where they are set. A sweep knows its finished cells by its digest.
+# A config lists these only where they are set. A sweep knows a finished cell by that config.
 _OPTIONAL_KEYS = "chat", "eval_at", "held_out", "shuffle", "distinct_subjects", "skip_invalid"
 _LISTED = 10  # of the records that are left out; the summary has them all
 
@@ -92,8 +92,7 @@ class EditTask(Task[Case | Damage]):
         )
 
     def config(self) -> dict[str, Any]:
-        keys = "train_file", "protocol", "recipe", "sequential"
-        own = {key: getattr(self.job, key) for key in keys}
+        own = self.job.values("train_file", "protocol", "recipe", "sequential")
         sampling = {"sampling": self._sampling and asdict(self._sampling)}
         own |= {key: value for key in _OPTIONAL_KEYS if (value := getattr(self.job, key))}
         own |= {} if self.job.success else {"success": False}
@@ -134,31 +133,6 @@ class EditTask(Task[Case | Damage]):
             self.chunks = edit_chunks(len(self._edits), self._editor)
         return {name: task.config() for name, task in group.items()}
 
-    def _keep(self, check: Callable[[Edit], object]) -> None:
-        """Refuse the first record that fails the check, or else leave out all that do."""
-        kept, skipped = [], list(self._skipped)
-        for edit in self._edits:
-            try:
-                check(edit)
-                kept.append(edit)
-            except InputError as error:
-                if not self.job.skip_invalid:
-                    raise InputError(f"{error} Or add --skip_invalid to leave it out.") from error
-                skipped.append({"case_id": edit.case_id, "reason": str(error)})
-        if skipped and not kept:
-            raise InputError(f"The method can take none of the records. {skipped[0]['reason']}")
-        if (most := max(self.job.eval_at, default=0)) > len(kept):
-            raise InputError(f"--eval_at asks for {most} edits, but there are only {len(kept)}.")
-        self._edits, self._skipped = kept, skipped
-
-    def _check(self, edit: Edit) -> None:
-        editor, protocol = self._editor, self._protocol()
-        if self.job.sequential and not self._edits_weights:
-            facts_of([edit])
-        [own] = plan(editor, [edit], protocol, False, self.job.success)
-        for pair, length in zip(own.pairs, own.lengths(editor, protocol), strict=True):
-            editor.engine.window.fit(pair, length)
-
     def inputs(self) -> dict[str, Any]:
         job, inputs = self.job, {"the data": self.data()}
         if job.recipe == "reasoning" or (job.sequential and not self._edits_weights):
@@ -188,10 +162,6 @@ class EditTask(Task[Case | Damage]):
             for rows in evaluate_chunks(editor, edits, *settings):
                 yield [list(row) for row in rows]
 
-    def _protocol(self) -> Protocol:
-        editor = self._editor
-        return Generate(editor, self._sampling) if self._method.generating else Paper(editor)
-
     def to_json(self, record: Case | Damage) -> Any:
         return {"damage": record._asdict()} if isinstance(record, Damage) else case_to_json(record)
 
@@ -209,6 +179,35 @@ class EditTask(Task[Case | Damage]):
             summaries[name] = summarise_cases(self.saved(records), self.job.seed) | skipped
             add_curve(summaries[name], self._items, records, self.job.seed)
         return summaries
+
+    def _keep(self, check: Callable[[Edit], object]) -> None:
+        """Refuse the first record that fails the check, or else leave out all that do."""
+        kept, skipped = [], list(self._skipped)
+        for edit in self._edits:
+            try:
+                check(edit)
+                kept.append(edit)
+            except InputError as error:
+                if not self.job.skip_invalid:
+                    raise InputError(f"{error} Or add --skip_invalid to leave it out.") from error
+                skipped.append({"case_id": edit.case_id, "reason": str(error)})
+        if skipped and not kept:
+            raise InputError(f"The method can take none of the records. {skipped[0]['reason']}")
+        if (most := max(self.job.eval_at, default=0)) > len(kept):
+            raise InputError(f"--eval_at asks for {most} edits, but there are only {len(kept)}.")
+        self._edits, self._skipped = kept, skipped
+
+    def _check(self, edit: Edit) -> None:
+        editor, protocol = self._editor, self._protocol()
+        if self.job.sequential and not self._edits_weights:
+            facts_of([edit])
+        [own] = plan(editor, [edit], protocol, False, self.job.success)
+        for pair, length in zip(own.pairs, own.lengths(editor, protocol), strict=True):
+            editor.engine.window.fit(pair, length)
+
+    def _protocol(self) -> Protocol:
+        editor = self._editor
+        return Generate(editor, self._sampling) if self._method.generating else Paper(editor)
 
 
 def _warn_of_skipped(skipped: Sequence[Mapping[str, Any]], total: int) -> None:

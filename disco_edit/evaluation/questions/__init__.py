@@ -1,1 +1,1 @@
-"""The task of `qa`: questions about a context."""
+"""Questions about a context: the decoders that answer them, and the scored predictions."""

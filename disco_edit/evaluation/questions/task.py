@@ -23,6 +23,7 @@ from disco_edit.evaluation.questions.decoders import get_decoder, predict, warn_
 from disco_edit.evaluation.questions.predictions import Prediction, summarise_predictions
 from disco_edit.evaluation.runner import Configs, Rows, Runner, Task, chunk_size, chunked
 from disco_edit.methods.context import Prompter, read_templates
+from disco_edit.recall import DEFAULT_ENCODER
 
 logger = logging.getLogger(__name__)
 
@@ -36,20 +37,18 @@ class QuestionTask(Task[Any]):
     def __init__(self, job: QuestionJob, every: Sequence[Question]) -> None:
         """`every` is the whole data file."""
         self.job, self.model_name, self.every = job, job.model, every
-        tuning = {key: getattr(job, key) for key in ("alpha", "lam", "lower_bound", "upper_bound")}
-        self.decoder = get_decoder(
-            job.decoder, job.sampling(), job.seed, job.samples, **given(**tuning)
-        )
+        tuning = given(**job.values("alpha", "lam", "lower_bound", "upper_bound"))
+        self.decoder = get_decoder(job.decoder, job.sampling(), job.seed, job.samples, **tuning)
         self.templates = read_templates(job.prompts) if job.prompts else None
         self.files = {results.COUNTERFACTS: []} if job.counterfacts else {}
         self._not_swapped: list[dict[str, str]] | None = None
-        self._device = str(pick_device(job.device or 0))
-        pick_precision(job.dtype, pick_device(job.device or 0))
+        self._device = str(device := pick_device(job.device or 0))
+        # These refuse a wrong --dtype or --offset before any task starts.
+        pick_precision(job.dtype, device)
         job.chosen(every)
 
     def config(self) -> dict[str, Any]:
-        keys = "model", "counterfacts", "retrieve", "max_new_tokens", "chat"
-        own = {key: getattr(self.job, key) for key in keys}
+        own = self.job.values("model", "counterfacts", "retrieve", "max_new_tokens", "chat")
         return own | self.job.config() | {"prompts": self.templates and asdict(self.templates)}
 
     def data(self) -> str:
@@ -109,8 +108,7 @@ def _retrieved(
     questions: Sequence[Question], every: Sequence[Question], count: int, device: str
 ) -> list[Question]:
     """Replace each context with the file's nearest passages, which may include its own."""
-    from disco_edit.recall import DEFAULT_ENCODER
-    from disco_edit.recall.encoder import load_encoder
+    from disco_edit.recall.encoder import load_encoder  # sentence-transformers is slow to import
 
     passages = list(dict.fromkeys(one.context for one in every if one.context.strip()))
     if len(passages) < count:

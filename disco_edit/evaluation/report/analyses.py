@@ -1,4 +1,4 @@
-"""The papers' analyses, as the data of charts. `plots` draws them."""
+"""The papers' analyses, as the data of charts. `page` draws them."""
 
 from bisect import bisect
 from collections import defaultdict

@@ -29,9 +29,51 @@ _STYLE: Any = {
 _MARKERS = "osD^v"  # with the ten colours, they tell fifty series apart
 _SPREAD = 0.6  # of the gap between two named places, over which the series are spread
 _COLUMNS = 3
+_EXPORTED = "png", "pdf"
 
 
-def draw(chart: Chart, form: str) -> bytes:
+@dataclass(frozen=True)
+class Section:
+    title: str
+    tables: list[Table]
+    charts: list[Chart]
+
+
+class Report:
+    def __init__(self, runs: Sequence[Run]) -> None:
+        self._runs, self._sections = runs, []
+        for kind in dict.fromkeys(run.kind for run in runs):
+            own = [run for run in runs if run.kind == kind]
+            title = "Questions with a context" if kind == QA else f"Edits: the {kind} protocol"
+            title += f", {subject}" if (subject := subject_of(own)) else ""
+            self._sections.append(Section(title, score_tables(own), charts(own)))
+
+    def page(self) -> str:
+        templates = Environment(loader=PackageLoader(__package__, "."), autoescape=True)
+        return templates.get_template("page.html").render(
+            sections=self._sections,
+            runs=self._runs,
+            cases=[[asdict(line) for line in run.lines] for run in self._runs],
+            picture=lambda chart: b64encode(_draw(chart, "svg")).decode(),
+        )
+
+    def files(self) -> Iterator[tuple[str, str | bytes]]:
+        """Each table and each plot in each of its forms, by file name."""
+        tables = [case_table(self._runs)]
+        for section in self._sections:
+            tables += [*section.tables, *(chart.table() for chart in section.charts)]
+            for chart in section.charts:
+                yield from ((f"{chart.name}.{form}", _draw(chart, form)) for form in _EXPORTED)
+            if curves := [chart for chart in section.charts if chart.logarithmic]:
+                name = f"{curves[0].name.partition('-')[0]}-curves"
+                yield from ((f"{name}.{form}", _draw_panels(curves, form)) for form in _EXPORTED)
+        for table in tables:
+            yield f"{table.name}.md", table.markdown()
+            yield f"{table.name}.tex", latex(table)
+            yield f"{table.name}.csv", "\ufeff" + table.csv()  # Excel needs the byte order mark
+
+
+def _draw(chart: Chart, form: str) -> bytes:
     """`form` is svg, png or pdf."""
     with _styled():
         figure = Figure((max(5.5, 0.95 * len(chart.places)), 3.4))
@@ -43,7 +85,7 @@ def draw(chart: Chart, form: str) -> bytes:
         return _saved(figure, form)
 
 
-def draw_panels(charts: Sequence[Chart], form: str) -> bytes:
+def _draw_panels(charts: Sequence[Chart], form: str) -> bytes:
     """Charts of the same runs in one picture, with one legend."""
     rows = math.ceil(len(charts) / _COLUMNS)
     with _styled():
@@ -95,46 +137,3 @@ def _styled() -> Iterator[None]:
 def _saved(figure: Figure, form: str) -> bytes:
     figure.savefig(picture := io.BytesIO(), format=form, dpi=150, bbox_inches="tight")
     return picture.getvalue()
-
-
-@dataclass(frozen=True)
-class Section:
-    title: str
-    tables: list[Table]
-    charts: list[Chart]
-
-
-class Report:
-    def __init__(self, runs: Sequence[Run]) -> None:
-        self._runs, self._sections = runs, []
-        for kind in dict.fromkeys(run.kind for run in runs):
-            own = [run for run in runs if run.kind == kind]
-            title = "Questions with a context" if kind == QA else f"Edits: the {kind} protocol"
-            title += f", {subject}" if (subject := subject_of(own)) else ""
-            self._sections.append(Section(title, score_tables(own), charts(own)))
-
-    def page(self) -> str:
-        templates = Environment(loader=PackageLoader(__package__, "."), autoescape=True)
-        return templates.get_template("page.html").render(
-            sections=self._sections,
-            runs=self._runs,
-            cases=[[asdict(line) for line in run.lines] for run in self._runs],
-            picture=lambda chart: b64encode(draw(chart, "svg")).decode(),
-        )
-
-    def files(self) -> Iterator[tuple[str, str | bytes]]:
-        """Each table and each plot in each of its forms, by file name."""
-        tables = [case_table(self._runs)]
-        for section in self._sections:
-            tables += [*section.tables, *(chart.table() for chart in section.charts)]
-            for chart in section.charts:
-                yield from ((f"{chart.name}.{form}", draw(chart, form)) for form in ("png", "pdf"))
-            if curves := [chart for chart in section.charts if chart.logarithmic]:
-                name = f"{curves[0].name.partition('-')[0]}-curves"
-                yield from (
-                    (f"{name}.{form}", draw_panels(curves, form)) for form in ("png", "pdf")
-                )
-        for table in tables:
-            yield f"{table.name}.md", table.markdown()
-            yield f"{table.name}.tex", latex(table)
-            yield f"{table.name}.csv", "\ufeff" + table.csv()  # Excel needs the byte order mark

@@ -18,6 +18,7 @@ from disco_edit.evaluation.questions.predictions import Prediction
 from disco_edit.evaluation.summary import (
     EDIT_MEASURES,
     KINDS,
+    ScoresByGroup,
     by_case,
     edit_columns,
     question_columns,
@@ -161,7 +162,7 @@ def _add_cases(run: Run, file: Path) -> None:
             run.portability += (PortabilityProbe(*row) for row in rows)
 
 
-def _by_heading(scored: dict[Key, list[Scores]]) -> Scores:
+def _by_heading(scored: ScoresByGroup) -> Scores:
     means = {kind: own for kind in KINDS for own in by_case([scored], kind)}
     columns = edit_columns("", EDIT_MEASURES).items()
     return {heading: means[k][m] for heading, (k, m) in columns if m in means.get(k, ())}

@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from statistics import fmean, harmonic_mean, stdev
 
-from disco_edit.evaluation.jobs import by_seed
 from disco_edit.evaluation.metrics import column, differences
 from disco_edit.evaluation.report.runs import QA, Point, Run
 from disco_edit.evaluation.report.tables import Cell, Figure, Table
-from disco_edit.evaluation.summary import KINDS
+from disco_edit.evaluation.summary import KINDS, by_seed
 
 _SUCCESSES = [f"{kind} success" for kind in KINDS[:3]]
 _HARMONIC = "success (harmonic)"
