@@ -45,7 +45,7 @@ def ask(
     explain: Annotated[
         bool, Option("--explain", help="Show the candidate facts, and each step's top tokens.")
     ] = False,
-    gate: options.Gate = "judge",
+    gate: options.GateName = "judge",
     threshold: options.Threshold = DEFAULT_THRESHOLD,
     alpha: options.Alpha = None,
     lam: options.Lam = None,
@@ -59,7 +59,7 @@ def ask(
         ),
     ] = None,
     prompts: options.Prompts = None,
-    chat: options.Chat = None,
+    chat: options.UseChat = None,
     template_options: options.TemplateOptions = None,
     samples: options.Samples = 40,
     temperature: options.Temperature = None,

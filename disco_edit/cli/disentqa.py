@@ -148,7 +148,7 @@ def train(
 @app.command("eval")
 def evaluate(
     *,
-    model: options.Model,
+    model: options.ModelName,
     data_file: Examples,
     save_dir: options.SaveDir,
     train_file: Annotated[
@@ -165,7 +165,7 @@ def evaluate(
     alpha: options.Alpha = None,
     lam: options.Lam = None,
     prompts: options.Prompts = None,
-    chat: options.Chat = None,
+    chat: options.UseChat = None,
     max_new_tokens: Annotated[int, Option(min=1, help="The longest answer.")] = 32,
     ds_size: Annotated[int | None, Option(min=1, help="Take this many questions.")] = None,
     offset: Annotated[int, Option(min=0, help="Skip this many questions first.")] = 0,

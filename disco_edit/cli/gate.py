@@ -36,7 +36,7 @@ def recall(
     question: Annotated[str, Argument(help="What a user might ask.")],
     *,
     memory: options.MemoryFile,
-    gate: options.Gate = "judge",
+    gate: options.GateName = "judge",
     threshold: options.Threshold = DEFAULT_THRESHOLD,
     device: options.Device = None,
 ) -> None:
@@ -54,7 +54,7 @@ def test(
     model: Annotated[str | None, Option(help="Also check this model's answers.")] = None,
     encoding: options.Encoding = None,
     column: options.Column = None,
-    gate: options.Gate = "judge",
+    gate: options.GateName = "judge",
     threshold: options.Threshold = DEFAULT_THRESHOLD,
     dtype: options.Dtype = "auto",
     device: options.Device = None,

@@ -21,7 +21,7 @@ Column = Annotated[
     Option(metavar="FIELD=NAME", help="Read a field from this column. Repeat the flag for each."),
 ]
 SaveDir = Annotated[Path, Option(help="The folder for the result files.")]
-Model = Annotated[str, Option(help="A Hugging Face name or a folder.")]
+ModelName = Annotated[str, Option(help="A Hugging Face name or a folder.")]
 ChatModel = Annotated[
     str | None, Option(help=f"By default the memory's model, or {DEFAULT_CHAT_MODEL}.")
 ]
@@ -34,7 +34,7 @@ UpperBound = Annotated[bool, Option(help="COIECD's upper bound.")]
 Recipe = Annotated[str, Option(help="DISCO's prompt and rule: paper, reasoning or auto.")]
 Samples = Annotated[int, Option(min=1, max=10_000, help="The answers that SC draws.")]
 Prompts = Annotated[Path | None, Option(help="A YAML file with templates: informed and plain.")]
-Chat = Annotated[bool | None, Option(help="Use the chat template; by default, if there is one.")]
+UseChat = Annotated[bool | None, Option(help="Use the chat template; by default, if there is one.")]
 TemplateOptions = Annotated[
     str | None,
     Option(metavar="JSON", help="""For the chat template, such as '{"enable_thinking": true}'."""),
@@ -56,7 +56,7 @@ TrustRemoteCode = Annotated[
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, not a table.")]
 MemoryFile = Annotated[Path, Option(help="The memory file.")]
-Gate = Annotated[
+GateName = Annotated[
     str, Option(help="judge, similarity, an adapter from `memory train`, or module:object.")
 ]
 Threshold = Annotated[float, Option(min=0, max=1, help="The lowest score of a fact that is used.")]

@@ -15,7 +15,7 @@ from disco_edit.evaluation.jobs import QuestionJob
 
 def qa(
     *,
-    model: options.Model,
+    model: options.ModelName,
     data_file: options.DataFile,
     encoding: options.Encoding = None,
     column: options.Column = None,
@@ -35,7 +35,7 @@ def qa(
     offset: options.Offset = 0,
     save_dir: options.SaveDir,
     prompts: options.Prompts = None,
-    chat: options.Chat = None,
+    chat: options.UseChat = None,
     template_options: options.TemplateOptions = None,
     counterfacts: Annotated[
         bool, Option("--counterfacts", help="First swap each answer in its context for another.")

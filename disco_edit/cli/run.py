@@ -99,7 +99,7 @@ def run(
 
 
 def demo(
-    model: options.Model = options.DEFAULT_MODEL,
+    model: options.ModelName = options.DEFAULT_MODEL,
     ds_size: options.DsSize = None,
     recipe: options.Recipe = "auto",
     dtype: options.Dtype = "auto",

@@ -43,9 +43,9 @@ def serve(
     hit_log: Annotated[
         bool, Option("--hit-log", help="Keep recent questions in RAM, for the console.")
     ] = False,
-    gate: options.Gate = "judge",
+    gate: options.GateName = "judge",
     threshold: options.Threshold = DEFAULT_THRESHOLD,
-    chat: options.Chat = None,
+    chat: options.UseChat = None,
     template_options: options.TemplateOptions = None,
     dtype: options.Dtype = "auto",
     device: options.Device = None,
