@@ -12,16 +12,20 @@ from rich.markup import escape
 from typer import Argument, Option
 
 from disco_edit.cli import options
-from disco_edit.cli.console import Summary, note, print_table, track
+from disco_edit.cli.console import note, print_table, track, with_gains
 from disco_edit.core.errors import InputError
 from disco_edit.core.settings import column_map, select
 from disco_edit.datasets.swap import NER_MODEL, ner_tagger
-from disco_edit.disentqa import augment, folders, scoring
+from disco_edit.disentqa import augment, scoring
 from disco_edit.disentqa.examples import TYPES, read_examples, read_originals
-from disco_edit.disentqa.folders import read_params
+from disco_edit.disentqa.model_folder import claim_model, read_params
 from disco_edit.disentqa.variants import VARIANTS
 from disco_edit.evaluation import results
 from disco_edit.evaluation.jobs import QuestionJob
+from disco_edit.evaluation.summary import Summary
+
+_DEFAULT_HPARAMS = Path("hparams/DisentQA/flan-t5-small.yaml")
+_NO_OVERLAP = "Without --train_file there is no answer-overlap split, and no share of unseen."
 
 app = typer.Typer(
     help="Train and score a model that gives the context's answer and its own.",
@@ -30,9 +34,6 @@ app = typer.Typer(
 
 Share = Annotated[float, Option(min=0, max=1, help="This split's share of the questions.")]
 Examples = Annotated[Path, Option(help="A CSV file from `prepare`, or in the authors' columns.")]
-
-_DEFAULT_HPARAMS = Path("hparams/DisentQA/flan-t5-small.yaml")
-_NO_OVERLAP = "Without --train_file there is no answer-overlap split, and no share of unseen."
 
 
 @app.command()
@@ -70,7 +71,7 @@ def prepare(
             f"{data_file}: too few distinct passages and questions to fill the {empty[0]} split. "
             f"Add some, or give --{empty[0]}_share 0."
         )
-    folders.claim_splits(save_dir, data_file, overwrite)
+    augment.claim(save_dir, data_file, overwrite)
 
     from disco_edit.devices import pick_device
 
@@ -84,7 +85,7 @@ def prepare(
         "splits": reports,
         "left_out": augment.reasons(left_out),
     }
-    folders.save_splits(save_dir, {name: s.examples for name, s in splits.items()}, summary)
+    augment.save(save_dir, splits, summary)
 
     rows = [[name, *map(str, report["examples"].values())] for name, report in reports.items()]
     print_table(f"Examples from {Path(data_file).name}", ["split", *TYPES], rows)
@@ -133,7 +134,7 @@ def train(
     chosen = VARIANTS[params.variant]
     examples = chosen.select(read_examples(data_file), data_file)
     dev = chosen.select(read_examples(dev_file), dev_file) if dev_file else []
-    folder = folders.claim_model(save_dir, params, [*examples, *dev], overwrite, resume)
+    folder = claim_model(save_dir, params, [*examples, *dev], overwrite, resume)
 
     from disco_edit.disentqa import training
 
@@ -147,7 +148,7 @@ def train(
 @app.command("eval")
 def evaluate(
     *,
-    model: options.Model,
+    model: options.ModelName,
     data_file: Examples,
     save_dir: options.SaveDir,
     train_file: Annotated[
@@ -164,7 +165,7 @@ def evaluate(
     alpha: options.Alpha = None,
     lam: options.Lam = None,
     prompts: options.Prompts = None,
-    chat: options.Chat = None,
+    chat: options.UseChat = None,
     max_new_tokens: Annotated[int, Option(min=1, help="The longest answer.")] = 32,
     ds_size: Annotated[int | None, Option(min=1, help="Take this many questions.")] = None,
     offset: Annotated[int, Option(min=0, help="Skip this many questions first.")] = 0,
@@ -203,7 +204,7 @@ def evaluate(
 @app.command()
 def score(
     runs: Annotated[list[Path], Argument(help="Folders that `disentqa eval` wrote.")],
-    as_json: Annotated[bool, Option("--json", help="Print JSON, not a table.")] = False,
+    as_json: options.AsJson = False,
     seed: options.Seed = 0,
 ) -> None:
     """Put saved runs into one table, and compare each with the first."""
@@ -216,10 +217,8 @@ def score(
 
 
 def _print_scores(summaries: Mapping[str, Summary], title: str) -> None:
-    _print_measures(f"{title}: in % [95% interval]", summaries, "")
-    if gains := {name: s["difference"] for name, s in summaries.items() if "difference" in s}:
-        baseline = next(iter(gains.values()))["baseline"]
-        _print_measures(f"Change from {baseline}, in points [paired 95% interval]", gains, "+")
+    for table in with_gains(summaries, title, "Change from"):
+        _print_measures(*table)
     for name, summary in summaries.items():
         if summary["counts"]["parsed"]:
             print(f"{name}: {summary['unparsed']} of {summary['n']} outputs do not parse")

@@ -20,43 +20,62 @@ from disco_edit.decoding.requests import GenerationParams
 from disco_edit.decoding.sampling import Sampling
 from disco_edit.editor import Editor
 from disco_edit.evaluation.results import Checkpoint
-from disco_edit.evaluation.shards import Shards
+from disco_edit.evaluation.runner import Runner, chunked
 from disco_edit.evaluation.summary import summarise_cases
-from disco_edit.evaluation.task import chunked
 from disco_edit.evaluation.text_model import TextModel
 from disco_edit.methods.weights.base import DeltaMethod, EditState, WeightMethod
-
-_INTERVAL = 30  # seconds between two checkpoints
-_STATE, _CARRIED, _COUNT = "state", "carried:", "count"
 
 HELD_OUT = "squad2"
 PROMPTS = 10
 
 _SAMPLE_TOKENS, _TOP_K = 100, 5  # as in the ROME paper
 _PASSAGES, _CONTEXT_TOKENS, _PASSAGE_TOKENS = 24, 16, 80
+_CURVE_KEYS = "metrics", "intervals", "success_harmonic_mean"
+_INTERVAL = 30  # seconds between two checkpoints
+_STATE, _CARRIED, _COUNT = "state", "carried:", "count"
 
-_KEYS = "metrics", "intervals", "success_harmonic_mean"
+
+class Item(NamedTuple):
+    """What one record of a run measures."""
+
+    held: int
+    """The number of edits that a sequential run holds at the time."""
+    edit: Edit | None
+    """None stands for the damage."""
+
+
+def lay_out(
+    edits: Sequence[Edit], eval_at: Sequence[int], size: int
+) -> tuple[list[Item], list[range]]:
+    """A sequential run's items and chunks. At each count, the damage is a chunk of its own."""
+    items: list[Item] = []
+    chunks = []
+    for count in sorted({0, *eval_at, len(edits)}):
+        groups = [[Item(count, edits[n]) for n in chunk] for chunk in chunked(count, size)]
+        measured = eval_at and count in (0, *eval_at)
+        for own in [[Item(count, None)], *groups] if measured else groups:
+            chunks.append(range(len(items), len(items) + len(own)))
+            items += own
+    return items, chunks
 
 
 class EditSequence:
     """The main process computes a method's deltas once. Other methods edit in each process."""
 
-    def __init__(self, editor: Editor, edits: Sequence[Edit], shards: Shards) -> None:
-        self._editor, self._edits, self._shards = editor, edits, shards
+    def __init__(self, editor: Editor, edits: Sequence[Edit], runner: Runner) -> None:
+        self._editor, self._edits, self._runner = editor, edits, runner
         self._model_name = editor.config.hparams.model_name
-        self._read: Callable[[str], bytes | None] = shards.receive_bytes
+        self._read: Callable[[str], bytes | None] = runner.shards.receive_bytes
         self._count = 0
 
-    def prepare(
-        self, counts: Sequence[int], checkpoint: Checkpoint, note: Callable[..., None]
-    ) -> None:
+    def prepare(self, counts: Sequence[int], checkpoint: Checkpoint) -> None:
         """Checkpoint the delta at each count, and send it to the other processes."""
         method = self._editor.method
         assert isinstance(method, DeltaMethod)
         self._read, saved_at = checkpoint.tensors, monotonic()
         state = self._state(stored) if (stored := checkpoint.tensors(_STATE)) else EditState()
         if state.count:
-            note(f"Resuming after {state.count} edits")
+            self._runner.note(f"Resuming after {state.count} edits")
         for count in counts:
             if not (data := checkpoint.tensors(name := f"delta-{count}")):
                 edits = self._edits[:count]
@@ -65,8 +84,8 @@ class EditSequence:
                         checkpoint.add_tensors(_STATE, _state_bytes(state))
                         saved_at = monotonic()
                 checkpoint.add_tensors(name, data := save(method.result(state, edits).tensors()))
-            if self._shards.count > 1:
-                self._shards.send_bytes(name, data)
+            if self._runner.shards.count > 1:
+                self._runner.shards.send_bytes(name, data)
 
     def hold(self, count: int) -> None:
         """Make the editor hold the first `count` edits. The counts must not fall."""
@@ -134,30 +153,6 @@ def perplexity(model: TextModel, passages: Sequence[str]) -> float:
     return math.exp(min(-sum(total for total, _ in totals) / sum(map(len, scored)), 700))
 
 
-class Item(NamedTuple):
-    """What one record of a run measures."""
-
-    held: int
-    """The number of edits that a sequential run holds at the time."""
-    edit: Edit | None
-    """None stands for the damage."""
-
-
-def lay_out(
-    edits: Sequence[Edit], eval_at: Sequence[int], size: int
-) -> tuple[list[Item], list[range]]:
-    """A sequential run's items and chunks. At each count, the damage is a chunk of its own."""
-    items: list[Item] = []
-    chunks = []
-    for count in sorted({0, *eval_at, len(edits)}):
-        groups = [[Item(count, edits[n]) for n in chunk] for chunk in chunked(count, size)]
-        measured = eval_at and count in (0, *eval_at)
-        for own in [[Item(count, None)], *groups] if measured else groups:
-            chunks.append(range(len(items), len(items) + len(own)))
-            items += own
-    return items, chunks
-
-
 def add_curve(
     summary: dict[str, Any], items: Sequence[Item], records: Sequence[Any], seed: int
 ) -> None:
@@ -167,7 +162,7 @@ def add_curve(
             summary["unedited"]["damage"] = first._asdict()
         elif isinstance(first, Damage):
             scores = summarise_cases(cases, seed)
-            point = {key: scores[key] for key in _KEYS if key in scores}
+            point = {key: scores[key] for key in _CURVE_KEYS if key in scores}
             summary.setdefault("curve", []).append(
                 {"edits": held, **point, "damage": first._asdict()}
             )

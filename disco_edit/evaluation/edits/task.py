@@ -23,15 +23,14 @@ from disco_edit.decoding.text import has_chat_template
 from disco_edit.editor import Editor
 from disco_edit.evaluation import results
 from disco_edit.evaluation.edits import lifelong
-from disco_edit.evaluation.edits.cases import Case, case_to_json, parse, request_to_json
+from disco_edit.evaluation.edits.cases import Case, case_to_json, parse
 from disco_edit.evaluation.edits.lifelong import Damage, EditSequence, Item, add_curve, lay_out
 from disco_edit.evaluation.edits.probes import edit_chunks, evaluate_chunks, plan
 from disco_edit.evaluation.edits.protocols import Generate, Paper, Protocol
 from disco_edit.evaluation.jobs import EditJob
 from disco_edit.evaluation.results import CORPUS, GATE, Checkpoint
-from disco_edit.evaluation.runner import Runner
+from disco_edit.evaluation.runner import Configs, Rows, Runner, Task, chunk_size
 from disco_edit.evaluation.summary import summarise_cases
-from disco_edit.evaluation.task import Configs, Rows, Task, chunk_size
 from disco_edit.evaluation.text_model import TextModel
 from disco_edit.methods.registry import METHODS, configure
 from disco_edit.methods.weights.base import DeltaMethod, WeightMethod
@@ -40,7 +39,7 @@ from disco_edit.recall.judge import DEFAULT_ADAPTER
 logger = logging.getLogger(__name__)
 
 _RULE_KEYS = "decoder", "alpha", "clamp_outdated", "clamp_target"
-# A config has these only where they are set, so that an older checkpoint still matches it.
+# A config lists these only where they are set. A sweep knows a finished cell by that config.
 _OPTIONAL_KEYS = "chat", "eval_at", "held_out", "shuffle", "distinct_subjects", "skip_invalid"
 _LISTED = 10  # of the records that are left out; the summary has them all
 
@@ -93,8 +92,7 @@ class EditTask(Task[Case | Damage]):
         )
 
     def config(self) -> dict[str, Any]:
-        keys = "train_file", "protocol", "recipe", "sequential"
-        own = {key: getattr(self.job, key) for key in keys}
+        own = self.job.values("train_file", "protocol", "recipe", "sequential")
         sampling = {"sampling": self._sampling and asdict(self._sampling)}
         own |= {key: value for key in _OPTIONAL_KEYS if (value := getattr(self.job, key))}
         own |= {} if self.job.success else {"success": False}
@@ -115,7 +113,6 @@ class EditTask(Task[Case | Damage]):
         loaded = runner.load(job, hparams.model_name, hparams.device, hparams.model_parallel)
         if job.chat and not has_chat_template(loaded[1]):
             raise InputError(f"{self.model_name} has no chat template. Leave out --chat.")
-        runner.note_mode(loaded[1], job.chat)
         config = replace(self._method, progress=runner.track, rule_given=True)
         self._editor = Editor(
             *loaded, chat=job.chat, template_options=job.template_options, config=config
@@ -125,10 +122,7 @@ class EditTask(Task[Case | Damage]):
         if job.skip_invalid or self._edits_weights:
             self._keep(self._check)
         _warn_of_skipped(self._skipped, len(self._given))
-        self._note, self._sequence = (
-            runner.note,
-            EditSequence(self._editor, self._edits, runner.shards),
-        )
+        self._sequence = EditSequence(self._editor, self._edits, runner)
         others = (task.hparams for task in group.values() if task is not self)
         self._other_rules = [get_rule(own.decoder, **own.rule_options()) for own in others]
         if job.sequential:
@@ -138,6 +132,53 @@ class EditTask(Task[Case | Damage]):
             self._items = [Item(0, edit) for edit in self._edits]
             self.chunks = edit_chunks(len(self._edits), self._editor)
         return {name: task.config() for name, task in group.items()}
+
+    def inputs(self) -> dict[str, Any]:
+        job, inputs = self.job, {"the data": self.data()}
+        if job.recipe == "reasoning" or (job.sequential and not self._edits_weights):
+            inputs[GATE] = sha256(DEFAULT_ADAPTER.read_bytes()).hexdigest()
+        if corpus := getattr(self._editor.method, "corpus", None):
+            inputs[CORPUS] = digest(read_corpus(corpus))
+        return inputs | ({"the held-out text": digest(self._passages)} if job.eval_at else {})
+
+    def prepare(self, checkpoint: Checkpoint | None) -> None:
+        if checkpoint and self.job.sequential and isinstance(self._editor.method, DeltaMethod):
+            counts = sorted({*self.job.eval_at, len(self._edits)})
+            self._sequence.prepare(counts, checkpoint)
+            self.files = {results.DELTA: self._sequence.delta(counts[-1])}
+
+    def compute(self, chunks: Sequence[range]) -> Iterator[Rows[Case | Damage]]:
+        job, editor = self.job, self._editor
+        items = ([self._items[number] for number in chunk] for chunk in chunks)
+        for (held, is_damage), own in groupby(items, lambda c: (c[0].held, c[0].edit is None)):
+            self._sequence.hold(held)
+            if is_damage:
+                model = TextModel(self.engine, editor.continuing if held else Pair.alone)
+                prompts = [edit.prompt.strip() for edit in self._edits[: lifelong.PROMPTS]]
+                yield [[lifelong.measure(model, prompts, self._passages, job.seed)]]
+                continue
+            edits = [[item.edit for item in chunk if item.edit] for chunk in own]
+            settings = self._protocol(), job.sequential, self._other_rules, job.success
+            for rows in evaluate_chunks(editor, edits, *settings):
+                yield [list(row) for row in rows]
+
+    def to_json(self, record: Case | Damage) -> Any:
+        return {"damage": record._asdict()} if isinstance(record, Damage) else case_to_json(record)
+
+    def from_json(self, stored: Any) -> Case | Damage:
+        if "damage" in stored:
+            return Damage(**stored["damage"])
+        return parse([stored], f"the checkpoint in {self.job.save_dir}")[0]
+
+    def saved(self, records: Sequence[Case | Damage]) -> list[Case]:
+        return [one for one in records[-len(self._edits) :] if isinstance(one, Case)]
+
+    def summarise(self, columns: Mapping[str, Sequence[Any]]) -> dict[str, dict[str, Any]]:
+        summaries, skipped = {}, {"skipped": self._skipped} if self.job.skip_invalid else {}
+        for name, records in columns.items():
+            summaries[name] = summarise_cases(self.saved(records), self.job.seed) | skipped
+            add_curve(summaries[name], self._items, records, self.job.seed)
+        return summaries
 
     def _keep(self, check: Callable[[Edit], object]) -> None:
         """Refuse the first record that fails the check, or else leave out all that do."""
@@ -164,71 +205,9 @@ class EditTask(Task[Case | Damage]):
         for pair, length in zip(own.pairs, own.lengths(editor, protocol), strict=True):
             editor.engine.window.fit(pair, length)
 
-    def inputs(self) -> dict[str, Any]:
-        job, inputs = self.job, {"the data": self.data()}
-        if job.recipe == "reasoning" or (job.sequential and not self._edits_weights):
-            inputs[GATE] = sha256(DEFAULT_ADAPTER.read_bytes()).hexdigest()
-        if corpus := getattr(self._editor.method, "corpus", None):
-            inputs[CORPUS] = digest(read_corpus(corpus))
-        return inputs | ({"the held-out text": digest(self._passages)} if job.eval_at else {})
-
-    def same_records(self, stored: Mapping[int, Rows[Any]]) -> bool:
-        if self.job.train_file or self.job.sequential:
-            return False
-        ours = [[request_to_json(self._edits[n]) for n in chunk] for chunk in self.chunks]
-        return all(
-            [[row[0]["requested_rewrite"] for row in rows]] == ours[number : number + 1]
-            for number, rows in stored.items()
-        )
-
-    def is_complete(self, chunk: range, rows: Rows[Any]) -> bool:
-        """An earlier release's checkpoint has no success scores."""
-        edits = (self._items[number].edit for number in chunk)
-        wanted = (edit and self.job.success and any(edit.contrasts()) for edit in edits)
-        return all(row[0].contrasts for row, own in zip(rows, wanted, strict=True) if own)
-
-    def prepare(self, checkpoint: Checkpoint | None) -> None:
-        if checkpoint and self.job.sequential and isinstance(self._editor.method, DeltaMethod):
-            counts = sorted({*self.job.eval_at, len(self._edits)})
-            self._sequence.prepare(counts, checkpoint, self._note)
-            self.files = {results.DELTA: self._sequence.delta(counts[-1])}
-
-    def compute(self, chunks: Sequence[range]) -> Iterator[Rows[Case | Damage]]:
-        job, editor = self.job, self._editor
-        items = ([self._items[number] for number in chunk] for chunk in chunks)
-        for (held, is_damage), own in groupby(items, lambda c: (c[0].held, c[0].edit is None)):
-            self._sequence.hold(held)
-            if is_damage:
-                model = TextModel(self.engine, editor.continuing if held else Pair.alone)
-                prompts = [edit.prompt.strip() for edit in self._edits[: lifelong.PROMPTS]]
-                yield [[lifelong.measure(model, prompts, self._passages, job.seed)]]
-                continue
-            edits = [[item.edit for item in chunk if item.edit] for chunk in own]
-            settings = self._protocol(), job.sequential, self._other_rules, job.success
-            for rows in evaluate_chunks(editor, edits, *settings):
-                yield [list(row) for row in rows]
-
     def _protocol(self) -> Protocol:
         editor = self._editor
         return Generate(editor, self._sampling) if self._method.generating else Paper(editor)
-
-    def to_json(self, record: Case | Damage) -> Any:
-        return {"damage": record._asdict()} if isinstance(record, Damage) else case_to_json(record)
-
-    def from_json(self, stored: Any) -> Case | Damage:
-        if "damage" in stored:
-            return Damage(**stored["damage"])
-        return parse([stored], f"the checkpoint in {self.job.save_dir}")[0]
-
-    def saved(self, records: Sequence[Case | Damage]) -> list[Case]:
-        return [one for one in records[-len(self._edits) :] if isinstance(one, Case)]
-
-    def summarise(self, columns: Mapping[str, Sequence[Any]]) -> dict[str, dict[str, Any]]:
-        summaries, skipped = {}, {"skipped": self._skipped} if self.job.skip_invalid else {}
-        for name, records in columns.items():
-            summaries[name] = summarise_cases(self.saved(records), self.job.seed) | skipped
-            add_curve(summaries[name], self._items, records, self.job.seed)
-        return summaries
 
 
 def _warn_of_skipped(skipped: Sequence[Mapping[str, Any]], total: int) -> None:

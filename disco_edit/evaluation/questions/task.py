@@ -21,9 +21,9 @@ from disco_edit.evaluation import results
 from disco_edit.evaluation.jobs import QuestionJob
 from disco_edit.evaluation.questions.decoders import get_decoder, predict, warn_of_contexts
 from disco_edit.evaluation.questions.predictions import Prediction, summarise_predictions
-from disco_edit.evaluation.runner import Runner
-from disco_edit.evaluation.task import Configs, Rows, Task, chunk_size, chunked
+from disco_edit.evaluation.runner import Configs, Rows, Runner, Task, chunk_size, chunked
 from disco_edit.methods.context import Prompter, read_templates
+from disco_edit.recall import DEFAULT_ENCODER
 
 logger = logging.getLogger(__name__)
 
@@ -37,20 +37,18 @@ class QuestionTask(Task[Any]):
     def __init__(self, job: QuestionJob, every: Sequence[Question]) -> None:
         """`every` is the whole data file."""
         self.job, self.model_name, self.every = job, job.model, every
-        tuning = {key: getattr(job, key) for key in ("alpha", "lam", "lower_bound", "upper_bound")}
-        self.decoder = get_decoder(
-            job.decoder, job.sampling(), job.seed, job.samples, **given(**tuning)
-        )
+        tuning = given(**job.values("alpha", "lam", "lower_bound", "upper_bound"))
+        self.decoder = get_decoder(job.decoder, job.sampling(), job.seed, job.samples, **tuning)
         self.templates = read_templates(job.prompts) if job.prompts else None
         self.files = {results.COUNTERFACTS: []} if job.counterfacts else {}
         self._not_swapped: list[dict[str, str]] | None = None
-        self._device = str(pick_device(job.device or 0))
-        pick_precision(job.dtype, pick_device(job.device or 0))
+        self._device = str(device := pick_device(job.device or 0))
+        # These refuse a wrong --dtype or --offset before any task starts.
+        pick_precision(job.dtype, device)
         job.chosen(every)
 
     def config(self) -> dict[str, Any]:
-        keys = "model", "counterfacts", "retrieve", "max_new_tokens", "chat"
-        own = {key: getattr(self.job, key) for key in keys}
+        own = self.job.values("model", "counterfacts", "retrieve", "max_new_tokens", "chat")
         return own | self.job.config() | {"prompts": self.templates and asdict(self.templates)}
 
     def data(self) -> str:
@@ -72,15 +70,14 @@ class QuestionTask(Task[Any]):
             swapped = [{key: getattr(question, key) for key in keys} for question in questions]
             self.files = {results.COUNTERFACTS: swapped}
         loaded = runner.load(job, job.model, self._device, job.model_parallel)
-        runner.note_mode(loaded[1], job.chat)
         self.engine = Engine(*loaded, job.batch_size, job.template_options)
         self.loaded_at = perf_counter()
         self._names, self._decoders = list(group), [task.decoder for task in group.values()]
         size = 2 * chunk_size(self.engine) // max(decoder.draws for decoder in self._decoders)
         self.chunks = chunked(len(questions), max(1, size))
-        return self._prepare(questions, group)
+        return self._make_prompts(questions, group)
 
-    def _prepare(self, questions: Sequence[Question], group: Mapping[str, Any]) -> Configs:
+    def _make_prompts(self, questions: Sequence[Question], group: Mapping[str, Any]) -> Configs:
         prompter = Prompter(self.engine, self.job.max_new_tokens, self.templates, self.job.chat)
         self._prompts = [prompter.prompts(question) for question in questions]
         warn_of_contexts(self._prompts, self.expects_empty_contexts)
@@ -111,8 +108,7 @@ def _retrieved(
     questions: Sequence[Question], every: Sequence[Question], count: int, device: str
 ) -> list[Question]:
     """Replace each context with the file's nearest passages, which may include its own."""
-    from disco_edit.recall import DEFAULT_ENCODER
-    from disco_edit.recall.encoder import load_encoder
+    from disco_edit.recall.encoder import load_encoder  # sentence-transformers is slow to import
 
     passages = list(dict.fromkeys(one.context for one in every if one.context.strip()))
     if len(passages) < count:
