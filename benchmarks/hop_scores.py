@@ -14,6 +14,8 @@ from chat_scores import named_rule, paired
 from gate_scores import last_of_each_subject, share
 
 from disco_edit import Editor
+from disco_edit.answering.backend import results
+from disco_edit.answering.steps import write
 from disco_edit.core.files import read_json
 from disco_edit.datasets import Edit, read_edits
 from disco_edit.datasets.catalog import EDITS, locate
@@ -35,7 +37,8 @@ SETS = {
 
 
 def scores(editor: Editor, pairs: Sequence[Pair], probes: Sequence[Probe], name: str) -> list:
-    outcomes = editor.engine.generate_with(pairs, editor.params)
+    backend = editor.engine.scheduler()
+    outcomes = results(backend, (write(backend, pair, editor.params) for pair in pairs))
     asked = zip(outcomes, probes, strict=True)
     return [word_scores(outcome.answer.text, probe.answers)[name] for outcome, probe in asked]
 
@@ -93,7 +96,8 @@ def main() -> None:
         edits = [edits[number * len(edits) // size] for number in range(size)]
         each = 3 if group == "multi_hop" else 1
         probes = [probe for edit in edits for probe in edit.portability[group][:each]]
-        pairs = editor.pairs([Query([{"role": "user", "content": p.prompt}]) for p in probes])
+        queries = [Query([{"role": "user", "content": probe.prompt}]) for probe in probes]
+        pairs = editor.pairs(editor.recalled(queries))
         print(f"{name}: {size} records, {len(probes)} questions, {len(editor.facts)} facts stored")
 
         measure = "f1" if name in ("zsre", "knowedit") else "em"

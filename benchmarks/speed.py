@@ -96,7 +96,7 @@ def ask(flags: Any, edits: Sequence[Edit], plain: Plain) -> None:
     editor.add_all((edit.prompt, edit.target, edit.subject) for edit in edits)
     questions = [probes[0].prompt for edit in edits[::4] for probes in edit.portability.values()]
     _, seconds = timed(lambda: [editor.ask(question) for question in questions])
-    pairs = editor.pairs([Query(Conversation.of(question).messages) for question in questions])
+    pairs = editor.pairs(editor.recalled([Query(Conversation.of(q).messages) for q in questions]))
     prompts = [p for pair in pairs for p in set(plain.prompts(pair))]
     _, baseline = timed(lambda: [plain.generate(prompt, LIMIT) for prompt in prompts])
     print(

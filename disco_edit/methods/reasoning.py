@@ -93,7 +93,7 @@ def _masked(pair: Pair, first: Fact, facts: Sequence[Fact], question: str) -> Pa
         for fact in facts
     ]
     informed = dialogue(hidden, name.sub("X", question))
-    return MaskedPair(**vars(pair) | {"informed": informed}, unmasked=pair.informed)
+    return MaskedPair(**vars(replace(pair, informed=informed)), unmasked=pair.informed)
 
 
 def _shared_name(prompt: str, question: str) -> str | None:

@@ -35,7 +35,7 @@ class Endpoints(Protocol):
 
     async def complete(self, request: Request) -> Response: ...
 
-    async def recalled(self, request: Request, query: Query) -> Query:
+    async def recalled(self, request: Request, query: Query, model: object) -> Query:
         """The query with its candidates, as a chat would get them."""
 
     async def other(self, request: Request) -> Response:

@@ -48,7 +48,7 @@ class _Wordings(Strict):
 def fact_routes(
     memory: Memory,
     observer: Observer,
-    recalled: Callable[[Request, base.Query], Awaitable[base.Query]],
+    recalled: Callable[[Request, base.Query, object], Awaitable[base.Query]],
 ) -> APIRouter:
     """The handlers are plain functions, so FastAPI runs them outside the event loop."""
     router, store = APIRouter(), memory.store
@@ -115,9 +115,11 @@ def fact_routes(
 
     @router.post("/explain")
     async def explain(request: Request) -> Response:
-        messages = parsed(ChatBody, json_object(request.state.body)).turns()
+        messages = parsed(ChatBody, fields := json_object(request.state.body)).turns()
         Conversation.of(messages)
-        found = (await recalled(request, base.Query.of(messages))).candidates or ()
+        found = (
+            await recalled(request, base.Query.of(messages), fields.get("model"))
+        ).candidates or ()
         return json_response(
             {"candidates": list(map(_candidate, found)), "threshold": memory.threshold}
         )

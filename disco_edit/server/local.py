@@ -68,7 +68,7 @@ class LocalModel:
 
         return await self._answer(request, body, steps)
 
-    async def recalled(self, request: Request, query: Query) -> Query:
+    async def recalled(self, request: Request, query: Query, model: object) -> Query:
         return await self._worker.submit(
             request, partial(self._editor.recalling, query=query)
         ).result()

@@ -89,7 +89,7 @@ class Proxy:
         fields["prompt"] = told[0] if isinstance(given, str) else told
         return await self._forward_edited(request, "completions", fields, list(facts))
 
-    async def recalled(self, request: Request, query: Query, model: object = None) -> Query:
+    async def recalled(self, request: Request, query: Query, model: object) -> Query:
         def steps(_: Backend) -> Steps[Query]:
             return recall(self._upstream.asking(model), self._memory, query, self._hop)
 

@@ -67,12 +67,12 @@ async function addWording(fact, question) {
 }
 
 function candidateList(candidates, question) {
-  const row = ({ fact, score, used }) =>
+  const row = ({ fact, score, used, reason }) =>
     element(
       "li",
       used ? "used" : "unused",
       element("span", "score", `${score.toFixed(2)} ${used ? "used" : "not used"}`),
-      element("div", "", textOf(fact)),
+      element("div", "", textOf(fact), details(reason)),
       used ? "" : button("Use for this question", () => addWording(fact, question)),
     );
   return element("ul", "candidates", ...candidates.map(row));
@@ -93,22 +93,19 @@ async function ask() {
   const body = { model: $("model").value, messages: asked };
   notify("Waiting for the model…");
   const [gate, ...replies] = await Promise.all([
-    post("explain", { messages: asked }),
+    post("explain", body),
     post("unedited/chat/completions", body),
     post("v1/chat/completions", body),
   ]);
   const [before, after] = replies.map((reply) => reply.choices[0].message.content ?? "");
   const side = (title, name, text) => element("div", "", details(title), element("p", name, text));
-  // A chain can use a fact that the question alone does not bring up.
-  const used = new Set(replies[1].disco_edit.facts.map((fact) => fact.id));
-  const candidates = gate.candidates.map((one) => ({ ...one, used: used.has(one.fact.id) }));
   $("turns").append(
     element(
       "article",
       "",
       element("p", "question", question),
       element("div", "answers", side("Before", "before", before), side("After", "after", after)),
-      candidateList(candidates, question),
+      candidateList(gate.candidates, question),
       button("Correct this answer", () => fillForm({ prompt: question, target: after })),
     ),
   );
