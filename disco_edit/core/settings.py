@@ -5,14 +5,16 @@ import pkgutil
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import yaml
+from pydantic import Field
 
 from disco_edit.core.errors import InputError, one_line, suggest, validating
 from disco_edit.core.files import read_text
 
 T = TypeVar("T")
+Count = Annotated[int, Field(ge=1)]
 
 
 class _Loader(yaml.SafeLoader):
@@ -74,11 +76,11 @@ def build(kind: type[T], values: Mapping[str, Any], origin: object, flags: Mappi
     return built
 
 
-def _became_a_number(given: object, built: object) -> bool:
+def _became_a_number(written: object, built: object) -> bool:
     """Whether pydantic has turned a Boolean into 0 or 1."""
-    if isinstance(given, list) and isinstance(built, (list, tuple)):
-        return any(_became_a_number(item, own) for item in given for own in built[:1])
-    return isinstance(given, bool) and not isinstance(built, bool)
+    if isinstance(written, list) and isinstance(built, (list, tuple)):
+        return any(_became_a_number(item, own) for item in written for own in built[:1])
+    return isinstance(written, bool) and not isinstance(built, bool)
 
 
 def column_map(pairs: Sequence[str] | None) -> dict[str, str]:

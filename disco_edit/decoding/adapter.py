@@ -5,7 +5,6 @@ import sys
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -27,49 +26,17 @@ from disco_edit.decoding.pairs import Pair
 from disco_edit.decoding.rules import get_rule
 from disco_edit.decoding.text import Tokens
 
-_SCALING = RepetitionPenaltyLogitsProcessor, EncoderRepetitionPenaltyLogitsProcessor
-_REFUSED = {
-    UnbatchedClassifierFreeGuidanceLogitsProcessor: "guidance_scale",
-    ExponentialDecayLengthPenalty: "exponential_decay_length_penalty",
-}
-
 TextOrMessages = str | Sequence[Mapping[str, Any]]
 
 _ORIGINAL_TOKENS = 24  # the limit on the original answer, whose tokens are V_out
 
-
-@dataclass(frozen=True)
-class Penalties:
-    processors: list[Any]
-
-    @classmethod
-    def before(cls, processor: Any, caller: Any) -> "Penalties":
-        """Those that precede `processor`, if its caller is the list that `generate` built."""
-        listed = isinstance(caller, LogitsProcessorList) and processor in caller
-        earlier = caller[: caller.index(processor)] if listed else []
-        for one in earlier:
-            if option := _REFUSED.get(type(one)):
-                raise InputError(
-                    f"ContrastiveLogitsProcessor cannot be combined with {option}. Pass "
-                    f"{option}=None to `generate`."
-                )
-        return cls([p for p in earlier if type(p) in (*_SCALING, SequenceBiasLogitsProcessor)])
-
-    def undo(self, input_ids: Tensor, scores: Tensor) -> Tensor:
-        for processor in reversed(self.processors):
-            if isinstance(processor, _SCALING):
-                inverse = copy(processor)
-                inverse.penalty = 1 / processor.penalty
-                scores = inverse(input_ids, scores)
-            else:
-                bias = processor(input_ids, torch.zeros_like(scores))
-                scores = scores - bias.nan_to_num(neginf=0)  # a banned token stays banned
-        return scores
-
-    def redo(self, input_ids: Tensor, scores: Tensor) -> Tensor:
-        for processor in self.processors:
-            scores = processor(input_ids, scores)
-        return scores
+# The processors of `generate` whose change can be undone, and the options whose change cannot.
+_SCALING = RepetitionPenaltyLogitsProcessor, EncoderRepetitionPenaltyLogitsProcessor
+_PENALTIES = *_SCALING, SequenceBiasLogitsProcessor
+_REFUSED = {
+    UnbatchedClassifierFreeGuidanceLogitsProcessor: "guidance_scale",
+    ExponentialDecayLengthPenalty: "exponential_decay_length_penalty",
+}
 
 
 class ContrastiveLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
@@ -123,7 +90,7 @@ class ContrastiveLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         if input_ids.shape[1] < self._opening:
             return scores
-        penalties = Penalties.before(self, sys._getframe(1).f_locals.get("self"))
+        penalties = _penalties_before(self, sys._getframe(1).f_locals.get("self"))
         rows = [tuple(row) for row in input_ids.tolist()]
         batch, self._batch = self._batch, None  # an error must not leave a half-made step behind
         if batch is not None and (parents := self._parents(rows)):
@@ -132,8 +99,7 @@ class ContrastiveLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
             self._owners = self._identify(rows)
             batch = self._engine.open_batch(self._owners, 1, _ORIGINAL_TOKENS, informed=False)
         if (scores.isfinite().sum(-1) > 1).any():  # else the token is forced
-            logits = batch.scores(penalties.undo(input_ids, scores))
-            logits = penalties.redo(input_ids, logits)
+            logits = penalties(input_ids, batch.scores(_undo(penalties, input_ids, scores)))
             # Tokens that an earlier processor banned stay banned. Beam search needs log p.
             scores = logits.masked_fill(scores == -math.inf, -math.inf).log_softmax(-1)
         self._rows, self._batch = rows, batch
@@ -190,3 +156,32 @@ def _encode(tokenizer: Any, prompt: TextOrMessages, framed: bool) -> Tokens:
         return tuple(tokenizer.encode(prompt, add_special_tokens=framed))
     options = {"add_generation_prompt": True, "return_dict": False}
     return tuple(tokenizer.apply_chat_template(prompt, **options))
+
+
+def _penalties_before(processor: Any, caller: Any) -> Any:
+    """The penalties that precede `processor`, if its caller is the list that `generate` built.
+
+    transformers applies penalties after its own guidance, but runs a user's processor last. So
+    their changes are undone for the rule, and made again on the rule's scores.
+    """
+    listed = isinstance(caller, LogitsProcessorList) and processor in caller
+    earlier = caller[: caller.index(processor)] if listed else []
+    for one in earlier:
+        if option := _REFUSED.get(type(one)):
+            raise InputError(
+                f"ContrastiveLogitsProcessor cannot be combined with {option}. Pass "
+                f"{option}=None to `generate`."
+            )
+    return LogitsProcessorList(one for one in earlier if type(one) in _PENALTIES)
+
+
+def _undo(penalties: Sequence[Any], input_ids: Tensor, scores: Tensor) -> Tensor:
+    for processor in reversed(penalties):
+        if isinstance(processor, _SCALING):
+            inverse = copy(processor)
+            inverse.penalty = 1 / processor.penalty
+            scores = inverse(input_ids, scores)
+        else:
+            bias = processor(input_ids, torch.zeros_like(scores))
+            scores = scores - bias.nan_to_num(neginf=0)  # a banned token stays banned
+    return scores

@@ -21,42 +21,16 @@ logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+_INFORMED, _PLAIN = 0, 1
+_GROUP_ON_CPU = 8  # requests whose distributions fit into the processor's cache together
+
 _ROWS_ON_CPU, _ROWS_ON_ACCELERATOR = 64, 256  # more would add memory, and little speed
 _TOKENS_PER_ROW = 256  # a batch of longer prompts has fewer rows
 _CACHES = 6  # so that two streams and the prefix cache take at most half of the free memory
 
-_INFORMED, _PLAIN = 0, 1
-_GROUP_ON_CPU = 8  # requests whose distributions fit into the processor's cache together
-
-
-class Sizing:
-    def __init__(self, runner: ModelRunner, batch_size: int | None) -> None:
-        if batch_size is not None and batch_size < 1:
-            raise InputError(f"batch_size must be 1 or more, not {batch_size}.")
-        rows = batch_size or (_ROWS_ON_CPU if runner.device.type == "cpu" else _ROWS_ON_ACCELERATOR)
-        affordable = free_bytes(runner.device) // (_CACHES * runner.kv_bytes_per_token)
-        self.capacity = Capacity(rows, min(rows * _TOKENS_PER_ROW, affordable))
-
-    def shrinking(self, job: Callable[[], T]) -> T:
-        """Run `job`. Whenever memory runs out, halve the capacity for good and run it again."""
-        while True:
-            try:
-                return job()
-            except RuntimeError as error:
-                if not is_out_of_memory(error):
-                    raise
-                if self.capacity.rows == 1:
-                    raise InputError(
-                        "The device has too little memory for one question. Use the dtype "
-                        "bfloat16 or nf4, model_parallel, a shorter prompt or a smaller model."
-                    ) from error
-            self.capacity = Capacity(self.capacity.rows // 2, self.capacity.tokens // 2)
-            logger.warning("Memory ran out; the batch size is now %d.", self.capacity.rows)
-            clear_device_cache(garbage_collection=True)
-
 
 class Batch:
-    """One `Stream` may serve as both. Without an informed one, the caller supplies its logits."""
+    """One stream may serve as both. Without an informed one, the caller supplies its logits."""
 
     def __init__(self, informed: DecodeStream | None, plain: DecodeStream) -> None:
         self.requests: list[Request] = []
@@ -150,3 +124,31 @@ class Batch:
         request = self.requests[place]
         follows = side == _PLAIN and request.pair.own_prefix
         return request.outdated[self.steps[place] - 1] if follows else -1
+
+
+class Sizing:
+    """How large a batch the device's memory allows."""
+
+    def __init__(self, runner: ModelRunner, batch_size: int | None) -> None:
+        if batch_size is not None and batch_size < 1:
+            raise InputError(f"batch_size must be 1 or more, not {batch_size}.")
+        rows = batch_size or (_ROWS_ON_CPU if runner.device.type == "cpu" else _ROWS_ON_ACCELERATOR)
+        affordable = free_bytes(runner.device) // (_CACHES * runner.kv_bytes_per_token)
+        self.capacity = Capacity(rows, min(rows * _TOKENS_PER_ROW, affordable))
+
+    def shrinking(self, job: Callable[[], T]) -> T:
+        """Run `job`. Whenever memory runs out, halve the capacity for good and run it again."""
+        while True:
+            try:
+                return job()
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+                if self.capacity.rows == 1:
+                    raise InputError(
+                        "The device has too little memory for one question. Use the dtype "
+                        "bfloat16 or nf4, model_parallel, a shorter prompt or a smaller model."
+                    ) from error
+            self.capacity = Capacity(self.capacity.rows // 2, self.capacity.tokens // 2)
+            logger.warning("Memory ran out; the batch size is now %d.", self.capacity.rows)
+            clear_device_cache(garbage_collection=True)

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
 from torch.func import functional_call
+from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache, PreTrainedModel
 
 from disco_edit.core.errors import InputError
@@ -138,8 +139,21 @@ class ModelRunner:
         tokens = config.decoder_start_token_id, config.forced_bos_token_id
         return [token for token in tokens if token is not None]
 
+    @property
+    def kv_bytes_per_token(self) -> int:
+        """An upper bound, with a key and a value of the model's width in every layer."""
+        config = self.core.config.get_text_config(decoder=True)
+        layers, width = (getattr(config, name, 1) for name in ("num_hidden_layers", "hidden_size"))
+        return 2 * layers * width * self.dtype.itemsize
+
     def tensor(self, values: Sequence[Any]) -> Tensor:
         return indices(values, self.device)
+
+    def padded(self, rows: Sequence[Sequence[int]], side: str) -> tuple[Tensor, Tensor]:
+        """Rows as one tensor, and its mask. Padding is never attended to, so any id serves."""
+        tensors = [self.tensor(row) for row in rows]
+        ones = [torch.ones_like(tensor) for tensor in tensors]
+        return pad_sequence(tensors, True, 0, side), pad_sequence(ones, True, 0, side)
 
     def mask(self, visible: Tensor, queries: Tensor, keys: Tensor) -> Tensor | dict[str, Tensor]:
         """An additive 4D attention mask, or one for each type of layer if the model has several.
@@ -155,13 +169,6 @@ class ModelRunner:
             zeros = torch.zeros_like(hidden, dtype=dtype)
             masks[kind] = zeros.masked_fill_(hidden, torch.finfo(dtype).min)[:, None]
         return masks if len(masks) > 1 else masks.popitem()[1]
-
-    @property
-    def kv_bytes_per_token(self) -> int:
-        """An upper bound, with a key and a value of the model's width in every layer."""
-        config = self.core.config.get_text_config(decoder=True)
-        layers, width = (getattr(config, name, 1) for name in ("num_hidden_layers", "hidden_size"))
-        return 2 * layers * width * self.dtype.itemsize
 
     def __call__(
         self, *, keep: list[int] | None = None, cache: Any = None, use_cache: bool, **inputs: Any

@@ -1,26 +1,21 @@
 """A KV cache of prefix trees, so that prefill has no padding and computes no token twice."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache
 
 from disco_edit.decoding.model_runner import Change, ModelRunner
 from disco_edit.decoding.text import Tokens
-from disco_edit.devices import batches_by_length
 
 # The new tokens in one prefill pass. Attention costs the square of this number.
 _PREFILL_TOKENS_ON_CPU, _PREFILL_TOKENS_ON_ACCELERATOR = 256, 2048
 _CACHED_PASSES = 16  # the cache holds the nodes of this many passes
 _ROOT = -1
-
-_PADDED_TOKENS = 1024  # in one pass; the logits of all rows at all read positions must fit
 
 
 class CallbackCache(DynamicCache):  # type: ignore[misc]
@@ -159,38 +154,3 @@ class PrefixCache:
         self._computed = end
         found = logits[0].split([len(path) for path in wanted])
         return [Prefilled(*one, own) for one, own in zip(pending.items(), found, strict=True)]
-
-
-def padded(runner: ModelRunner, rows: Sequence[Sequence[int]], side: str) -> tuple[Tensor, Tensor]:
-    """Rows as one tensor, and its mask. Padding is never attended to, so any id serves."""
-    tensors = [runner.tensor(row) for row in rows]
-    ones = [torch.ones_like(tensor) for tensor in tensors]
-    return pad_sequence(tensors, True, 0, side), pad_sequence(ones, True, 0, side)
-
-
-def last_logits(prefix_cache: PrefixCache, tails: Mapping[Tokens, int]) -> dict[Tokens, Tensor]:
-    """For each sequence, the logits at as many of its last positions as `tails` says."""
-    runner = prefix_cache.runner
-    if runner.supports_tree_attention:
-        return {done.sequence: done.logits for done in prefix_cache.prefill(tails)}
-    logits: dict[Tokens, Tensor] = {}
-    sequences = list(tails)
-    for batch in batches_by_length([len(sequence) for sequence in sequences], _PADDED_TOKENS):
-        rows = [sequences[i] for i in batch]
-        # Padding on the right cannot reach a causal model's earlier positions.
-        ids, mask = padded(runner, rows, "right")
-        first = min(len(row) - tails[row] for row in rows)
-        keep = list(range(first, ids.shape[1]))
-        output, _ = runner(input_ids=ids, attention_mask=mask, keep=keep, use_cache=False)
-        for row, values in zip(rows, output, strict=True):
-            logits[row] = values[len(row) - tails[row] - first : len(row) - first].clone()
-    return logits
-
-
-def cache_of(states: Iterable[tuple[int, Sequence[Tensor]]], nodes: Tensor) -> Any:
-    """A cache with a row for each row of `nodes`."""
-    cache = DynamicCache()
-    for number, (keys, values) in states:
-        index = nodes.to(keys.device)
-        cache.update(keys[:, index].transpose(0, 1), values[:, index].transpose(0, 1), number)
-    return cache

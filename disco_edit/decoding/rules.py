@@ -14,8 +14,9 @@ from disco_edit.core.errors import InputError
 from disco_edit.core.settings import resolve
 
 _LOG_ZERO = -1e4  # replaces log 0, so that a difference of two zeros is not NaN
-
 _MAX_ALPHA = 1_000_000  # far below where a score would overflow float32
+
+_signature = lru_cache(inspect.signature)  # it is read at every step
 
 
 class Masks(NamedTuple):
@@ -207,9 +208,6 @@ def get_rule(name: str, **options: Any) -> Rule:
             f"The decoder {name!r} must be a function (informed, plain, masks) -> scores: {error}."
         ) from error
     return replace(rule, options=tuple(bound.items()))
-
-
-_signature = lru_cache(inspect.signature)
 
 
 def _taken(function: Callable[..., Any], options: dict[str, Any]) -> dict[str, Any]:

@@ -1,8 +1,8 @@
-"""A stream is a batch of prompts that grows one token at a time, over its KV cache."""
+"""Running a batch of prompts: as a stream that grows one token at a time, or teacher-forced."""
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from functools import cache
 
@@ -12,13 +12,17 @@ from torch import Tensor
 from torch.nn.functional import pad
 from transformers.modeling_outputs import BaseModelOutput
 
-from disco_edit.decoding.prefix_cache import CallbackCache, PrefixCache, last_logits, padded
+from disco_edit.decoding.prefix_cache import CallbackCache, PrefixCache
 from disco_edit.decoding.text import Tokens
+from disco_edit.devices import batches_by_length
 
 _GROWTH = 48  # the positions that a slot gains when it is full
+_PADDED_TOKENS = 1024  # in one pass; the logits of all rows at all read positions must fit
 
 
 class DecodeStream(ABC):
+    """A batch of prompts over its KV cache."""
+
     supports_joining = False
     """Whether rows can join while others are under way."""
 
@@ -54,17 +58,18 @@ def teacher_forced(
     prefix_cache: PrefixCache, rows: Sequence[tuple[Tokens, Tokens]]
 ) -> list[Tensor]:
     """For each (prompt, answer), the logits that predict each of the answer's tokens."""
-    if prefix_cache.runner.encoder_decoder:
+    runner = prefix_cache.runner
+    if runner.encoder_decoder:
         stream = open_stream(prefix_cache)
         stream.join([prompt for prompt, _ in rows])
-        answers, _ = padded(prefix_cache.runner, [answer for _, answer in rows], "right")
+        answers, _ = runner.padded([answer for _, answer in rows], "right")
         steps = [stream.logits]
         for column in answers.T[:-1]:
             stream.advance(column)
             steps.append(stream.logits)
         by_row = zip(zip(*steps, strict=True), rows, strict=True)
         return [torch.stack(logits[: len(answer)]) for logits, (_, answer) in by_row]
-    runner, sequences = prefix_cache.runner, [(p + a[:-1], len(a)) for p, a in rows]
+    sequences = [(prompt + answer[:-1], len(answer)) for prompt, answer in rows]
     together = [one for one in sequences if not runner.runs_alone(len(one[0]))]
     logits = last_logits(prefix_cache, dict(sorted(together)))  # equal ones keep the longest tail
     alone = cache(runner.forced)
@@ -72,6 +77,25 @@ def teacher_forced(
         logits[sequence][-count:] if sequence in logits else alone(*row)
         for row, (sequence, count) in zip(rows, sequences, strict=True)
     ]
+
+
+def last_logits(prefix_cache: PrefixCache, tails: Mapping[Tokens, int]) -> dict[Tokens, Tensor]:
+    """For each sequence, the logits at as many of its last positions as `tails` says."""
+    runner = prefix_cache.runner
+    if runner.supports_tree_attention:
+        return {done.sequence: done.logits for done in prefix_cache.prefill(tails)}
+    logits: dict[Tokens, Tensor] = {}
+    sequences = list(tails)
+    for batch in batches_by_length([len(sequence) for sequence in sequences], _PADDED_TOKENS):
+        rows = [sequences[i] for i in batch]
+        # Padding on the right cannot reach a causal model's earlier positions.
+        ids, mask = runner.padded(rows, "right")
+        first = min(len(row) - tails[row] for row in rows)
+        keep = list(range(first, ids.shape[1]))
+        output, _ = runner(input_ids=ids, attention_mask=mask, keep=keep, use_cache=False)
+        for row, values in zip(rows, output, strict=True):
+            logits[row] = values[len(row) - tails[row] - first : len(row) - first].clone()
+    return logits
 
 
 class _Slotted(DecodeStream):
@@ -159,7 +183,7 @@ class _Padded(DecodeStream):
 
     def join(self, prompts: Sequence[Tokens]) -> None:
         self._cache = None
-        ids, self._mask = padded(self.runner, prompts, "left")
+        ids, self._mask = self.runner.padded(prompts, "left")
         self._feed(ids)
 
     def advance(self, tokens: Tensor) -> None:
@@ -217,7 +241,7 @@ class _EncoderDecoder(_Padded):
     def join(self, prompts: Sequence[Tokens]) -> None:
         runner, self._cache = self.runner, None
         distinct = {prompt: row for row, prompt in enumerate(dict.fromkeys(prompts))}
-        ids, self._mask = padded(runner, list(distinct), "right")
+        ids, self._mask = runner.padded(list(distinct), "right")
         self._states = runner.encode(ids, self._mask)
         for token in runner.decoder_start_tokens:
             self.advance(runner.tensor([token] * len(distinct)))

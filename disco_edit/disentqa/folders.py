@@ -14,13 +14,11 @@ from pydantic import AfterValidator, ConfigDict, Field, JsonValue
 
 from disco_edit.core.errors import InputError
 from disco_edit.core.files import read_json, replacing
-from disco_edit.core.settings import build, read_yaml
+from disco_edit.core.settings import Count, build, read_yaml
 from disco_edit.disentqa.examples import Example, write_examples
 from disco_edit.disentqa.variants import CONFIG_KEY, FORMAT_VERSION, variant_name
 from disco_edit.evaluation import results
 from disco_edit.methods.hparams import locate
-
-Count = Annotated[int, Field(ge=1)]
 
 _SPLITS = {name: f"{name}.csv" for name in ("train", "dev", "test")}
 

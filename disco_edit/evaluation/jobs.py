@@ -16,13 +16,12 @@ from pydantic.dataclasses import dataclass
 
 from disco_edit.core.errors import InputError, suggest
 from disco_edit.core.files import read_json
-from disco_edit.core.settings import build, column_map, given, read_yaml, select
+from disco_edit.core.settings import Count, build, column_map, given, read_yaml, select
 from disco_edit.evaluation import results
 from disco_edit.evaluation.results import Checkpoint, differing
 
 T = TypeVar("T")
 
-Count = Annotated[int, Field(ge=1)]
 Index = Annotated[int, Field(ge=0)]
 
 _CONFIG = ConfigDict(extra="forbid", protected_namespaces=())

@@ -1,1 +1,1 @@
-"""FT, ROME and MEMIT: methods that yield a weight delta."""
+"""FT, ROME, MEMIT, AlphaEdit and a researcher's own function: methods that edit the weights."""

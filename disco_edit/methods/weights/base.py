@@ -21,7 +21,7 @@ from disco_edit.methods.weights.hparams import WeightHyperParams
 from disco_edit.methods.weights.modules import EditedModules
 from disco_edit.methods.weights.rewrites import Rewrite, rewrite, subject_span
 
-Group = tuple[Rewrite, ...]
+Rewrites = tuple[Rewrite, ...]
 """The facts of one edit."""
 
 
@@ -165,7 +165,7 @@ class LayerMethod(DeltaMethod):
         for fact in edit.facts if _fact_token(hparams) != "last" else ():
             subject_span(fact, edit.source)
 
-    def group(self, edit: Edit) -> Group:
+    def group(self, edit: Edit) -> Rewrites:
         facts, fact_token = edit.stripped().facts, _fact_token(self.hparams)
         return tuple(rewrite(self.setup, f, edit.source, self.prefixes, fact_token) for f in facts)
 

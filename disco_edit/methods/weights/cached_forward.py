@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from transformers import DynamicCache
 
 from disco_edit.decoding.model_runner import ModelRunner
-from disco_edit.decoding.prefix_cache import cache_of, padded
 from disco_edit.decoding.text import Tokens
 from disco_edit.methods.weights.modules import changing, hidden
 
@@ -38,7 +38,7 @@ class Forward:
 
     def logits(self, runner: ModelRunner) -> Tensor:
         """The logits at every chosen row's `reads`, in order."""
-        ids, mask = padded(runner, [row.tokens for row in self._chosen], "right")
+        ids, mask = runner.padded([row.tokens for row in self._chosen], "right")
         every = list(range(ids.shape[1]))
         logits, _ = runner(input_ids=ids, attention_mask=mask, keep=every, use_cache=False)
         return torch.cat([logits[n, list(row.reads)] for n, row in enumerate(self._chosen)])
@@ -65,23 +65,18 @@ class _CachedForward(Forward):
             if frozen:
                 hooks.enter_context(frozen[-1].register_forward_hook(record))
             every = torch.arange(len(places))
-            _, cache = self._pass(runner, every, every, every[:1], cache_of([], every))
-        self._states = [
-            (number, (layer.keys[0], layer.values[0]))
-            for number, layer in list(enumerate(cache.layers))[len(frozen) :]
-        ]
+            _, cache = self._pass(runner, every, every, every[:1], DynamicCache())
+        self._states = [(layer.keys, layer.values) for layer in cache.layers[len(frozen) :]]
 
     def select(self, chosen: Sequence[int]) -> tuple[Tensor, Tensor]:
         live = torch.isin(self._owners, torch.tensor(chosen))
-        self._past, self._fresh = (
-            (live & late).nonzero()[:, 0] for late in (~self._late, self._late)
-        )
-        past = cache_of(self._states, self._past[None]).layers[len(self._frozen) :]
-        self._past_states = [(layer.keys, layer.values) for layer in past]
+        self._past = (live & ~self._late).nonzero()[:, 0]
+        self._fresh = (live & self._late).nonzero()[:, 0]
+        self._past_states = [[part[:, :, self._past] for part in layer] for layer in self._states]
         return self._owners[self._fresh], self._positions[self._fresh]
 
     def logits(self, runner: ModelRunner) -> Tensor:
-        cache = cache_of([], self._past)
+        cache = DynamicCache()
         for number, states in enumerate(self._past_states, len(self._frozen)):
             cache.update(*states, number)
         keys, keep = torch.cat([self._past, self._fresh]), self._read[self._fresh].nonzero()[:, 0]

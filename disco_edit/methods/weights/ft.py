@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy
 
 from disco_edit.decoding.delta import Delta
 from disco_edit.decoding.model_runner import ModelRunner
-from disco_edit.methods.weights.base import Group, LayerMethod
+from disco_edit.methods.weights.base import LayerMethod, Rewrites
 from disco_edit.methods.weights.cached_forward import ForwardInput, cached_forward
 from disco_edit.methods.weights.hparams import FTHyperParams
 from disco_edit.methods.weights.rewrites import Rewrite
@@ -21,11 +21,11 @@ class FT(LayerMethod):
     hparams_class = FTHyperParams
     hparams: FTHyperParams
 
-    def deltas(self, runner: ModelRunner, groups: Sequence[Group]) -> list[Delta]:
+    def deltas(self, runner: ModelRunner, groups: Sequence[Rewrites]) -> list[Delta]:
         return [self.finite(self._train(runner, group), group[0].source) for group in groups]
 
     @torch.enable_grad()
-    def _train(self, runner: ModelRunner, group: Group) -> Delta:
+    def _train(self, runner: ModelRunner, group: Rewrites) -> Delta:
         hparams, size = self.hparams, self.hparams.batch_size
         own = {n: p for layer in hparams.layers for n, p in self.modules.parameters(layer).items()}
         before = {name: runner.weights.get(name, p).detach().float() for name, p in own.items()}

@@ -2,14 +2,11 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 from pydantic.dataclasses import dataclass
 
+from disco_edit.core.settings import Count
 from disco_edit.methods.hparams import CONFIG, HyperParams
-
-Count = Annotated[int, Field(ge=1)]
-Positive = Annotated[float, Field(gt=0)]
-Weight = Annotated[float, Field(ge=0)]
 
 
 def _has_slot(template: str) -> str:
@@ -24,14 +21,14 @@ Template = Annotated[str, AfterValidator(_has_slot)]
 @dataclass(config=CONFIG, kw_only=True)
 class WeightHyperParams(HyperParams):
     layers: Annotated[
-        list[Annotated[int, Field(ge=0)]],
+        list[NonNegativeInt],
         Field(min_length=1),
         AfterValidator(lambda layers: sorted(set(layers))),
     ]
     rewrite_module_tmp: Template
     layer_module_tmp: Template
     batch_size: Count = 1
-    kl_factor: Weight = 0.0625
+    kl_factor: NonNegativeFloat = 0.0625
 
     # Checked against the model, and otherwise unused.
     mlp_module_tmp: Template | None = None
@@ -49,19 +46,19 @@ class FTHyperParams(WeightHyperParams):
     alg_name: str = "FT"
     objective_optimization: Literal["prompt_last", "target_new"] = "target_new"
     num_steps: Count = 25
-    lr: Positive = 5e-4
-    weight_decay: Weight = 0.0
-    norm_constraint: Literal[False] | Annotated[Positive, Field(lt=1)] = False
+    lr: PositiveFloat = 5e-4
+    weight_decay: NonNegativeFloat = 0.0
+    norm_constraint: Literal[False] | Annotated[PositiveFloat, Field(lt=1)] = False
 
 
 @dataclass(config=CONFIG, kw_only=True)
 class SearchHyperParams(WeightHyperParams):
     fact_token: Literal["subject_last", "subject_first", "last"] = "subject_last"
     v_num_grad_steps: Count = 25
-    v_lr: Positive = 0.5
-    v_loss_layer: Annotated[int, Field(ge=0)] | None = None
-    v_weight_decay: Weight = 1e-3
-    clamp_norm_factor: Positive = 4.0
+    v_lr: PositiveFloat = 0.5
+    v_loss_layer: NonNegativeInt | None = None
+    v_weight_decay: NonNegativeFloat = 1e-3
+    clamp_norm_factor: PositiveFloat = 4.0
 
     mom2_adjustment: bool = True
     mom2_dataset: str = "wikipedia"
@@ -87,8 +84,8 @@ class ROMEHyperParams(SearchHyperParams):
 
 @dataclass(config=CONFIG, kw_only=True)
 class SpreadHyperParams(SearchHyperParams):
-    mom2_update_weight: Positive = 15_000.0
-    keep_weight: Weight = 0.0
+    mom2_update_weight: PositiveFloat = 15_000.0
+    keep_weight: NonNegativeFloat = 0.0
     layer_selection: Literal["all"] = "all"
 
 
@@ -100,8 +97,8 @@ class MEMITHyperParams(SpreadHyperParams):
 @dataclass(config=CONFIG, kw_only=True)
 class AlphaEditHyperParams(SpreadHyperParams):
     alg_name: str = "AlphaEdit"
-    nullspace_threshold: Positive = 2e-2
-    L2: Positive = 10.0
+    nullspace_threshold: PositiveFloat = 2e-2
+    L2: PositiveFloat = 10.0
 
     # Unused. EasyEdit keeps P there, as a pickle.
     P_loc: str | None = None

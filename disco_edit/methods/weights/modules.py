@@ -13,13 +13,12 @@ from transformers.pytorch_utils import Conv1D
 from disco_edit.core.errors import InputError, suggest
 from disco_edit.decoding.delta import Delta, editable
 from disco_edit.decoding.model_runner import ModelRunner
-from disco_edit.decoding.prefix_cache import padded
 from disco_edit.decoding.text import Tokens
 from disco_edit.devices import Capacity
 from disco_edit.methods.weights.hparams import WeightHyperParams
 from disco_edit.methods.weights.rewrites import SubjectPosition
 
-PASS_TOKENS = 2048
+PASS_TOKENS = 2048  # the most padded tokens that `observe` takes at once
 
 
 class EditedModules:
@@ -103,20 +102,20 @@ def changing(module: nn.Module, change: Callable[[Tensor], Tensor]) -> Iterator[
         yield
 
 
-class _StopForward(Exception):
-    """Every module has run, so the rest of the model need not."""
-
-
 def passes(rows: Sequence[Tokens]) -> list[list[int]]:
     """The rows' indices in order, cut into the batches that `observe` takes at once."""
     return list(Capacity(len(rows), PASS_TOKENS).batches(range(len(rows)), list(map(len, rows))))
+
+
+class _StopForward(Exception):
+    """Every module has run, so the rest of the model need not."""
 
 
 def observe(
     runner: ModelRunner, modules: Sequence[nn.Module], rows: Sequence[Tokens]
 ) -> list[tuple[Tensor, Tensor]]:
     """Each module's float32 input and output, as (tokens of all rows in order, size)."""
-    ids, mask = padded(runner, rows, "right")
+    ids, mask = runner.padded(rows, "right")
     real = mask.flatten().bool()
     seen: dict[int, tuple[Tensor, Tensor]] = {}
 

@@ -46,9 +46,8 @@ def second_moments(
     rows = _sample(engine, hparams)
     corpus, model = digest(rows), fingerprint(engine.runner.core)
     keys = {layer: digest([model, modules.name(layer), corpus]) for layer in hparams.layers}
-    found = {
-        layer: c for layer, key in keys.items() if (c := load_tensor(_FOLDER, key)) is not None
-    }
+    cached = {layer: load_tensor(_FOLDER, key) for layer, key in keys.items()}
+    found = {layer: c for layer, c in cached.items() if c is not None}
     if missing := [layer for layer in keys if layer not in found]:
         for layer, moment in zip(missing, _collect(setup, modules, missing, rows), strict=True):
             store_tensor(_FOLDER, keys[layer], found.setdefault(layer, moment))

@@ -7,7 +7,7 @@ from torch import Tensor
 from disco_edit.decoding.delta import Delta
 from disco_edit.decoding.model_runner import ModelRunner
 from disco_edit.methods.base import Setup
-from disco_edit.methods.weights.base import Group, LayerMethod
+from disco_edit.methods.weights.base import LayerMethod, Rewrites
 from disco_edit.methods.weights.hparams import ROMEHyperParams
 from disco_edit.methods.weights.modules import at_subjects
 from disco_edit.methods.weights.moments import solvers
@@ -30,7 +30,7 @@ class ROME(LayerMethod):
         sizes = hparams.context_template_length_params
         self.prefixes = context_prefixes(setup.engine, sizes, setup.seed)
 
-    def deltas(self, runner: ModelRunner, groups: Sequence[Group]) -> list[Delta]:
+    def deltas(self, runner: ModelRunner, groups: Sequence[Rewrites]) -> list[Delta]:
         """Each group's first update starts from the same weights, so they run together."""
         first = self.hparams.layers[0]
         deltas = self._updates(runner, first, [group[0] for group in groups])
