@@ -4,7 +4,7 @@ import gc
 import inspect
 import io
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext, redirect_stdout
+from contextlib import redirect_stdout
 from copy import deepcopy
 from dataclasses import field, fields, is_dataclass
 from pathlib import Path
@@ -20,7 +20,7 @@ from transformers import set_seed
 from disco_edit.core.errors import InputError, one_line, suggest
 from disco_edit.datasets.records import Edit
 from disco_edit.decoding.model_runner import ModelRunner
-from disco_edit.easyedit.host import any_device, find_host
+from disco_edit.easyedit.host import find_host, host_device, running_on
 from disco_edit.methods.base import Setup
 from disco_edit.methods.hparams import CONFIG, HyperParams
 from disco_edit.methods.weights.base import WeightMethod, edit_seed
@@ -56,12 +56,11 @@ class BridgeHyperParams(HyperParams):
         theirs = {k: v for k, v in values.items() if k not in ours or k in declared}
         theirs |= {k: v for k, v in flags.items() if k not in ours and v is not None}
         theirs["alg_name"] = theirs.get("alg_name", method).removeprefix("easyedit:")
-        host_hparams(method, theirs, path)
+        _host_hparams(method, theirs, path)
         own = {k: v for k, v in values.items() if k not in theirs or k in _SHARED_KEYS}
         own["easyedit"] = theirs
-        return own, {k: v for k, v in flags.items() if k in ours} | {
-            "alg_name": f"easyedit:{method}"
-        }
+        own_flags = {k: v for k, v in flags.items() if k in ours}
+        return own, own_flags | {"alg_name": f"easyedit:{method}"}
 
     @property
     def method(self) -> str:
@@ -72,7 +71,7 @@ class BridgeHyperParams(HyperParams):
         return str(self.easyedit.get("fact_token")).startswith("subject")
 
 
-def host_hparams(method: str, values: Mapping[str, Any], origin: object) -> Any:
+def _host_hparams(method: str, values: Mapping[str, Any], origin: object) -> Any:
     """EasyEdit's own loader reads the values, since some of its classes convert them."""
     kind = _host_class(method)
     with TemporaryDirectory() as folder:
@@ -105,7 +104,10 @@ def _known(name: str) -> str:
 
 
 class EditedRunner(ModelRunner):
-    """Rows run one at a time, since adapters such as WISE's decide once for their whole input."""
+    """A model that EasyEdit has edited, as the engine's informed stream.
+
+    Rows run one at a time, since adapters such as WISE's decide once for their whole input.
+    """
 
     def __init__(self, model: Any, whole_rows: bool) -> None:
         """With `whole_rows`, no cache is kept, so that an adapter sees the prompt at every step."""
@@ -133,7 +135,7 @@ class EditedRunner(ModelRunner):
             module.key_id = prompt_length - 1
 
 
-class _Request(NamedTuple):
+class _HostRequest(NamedTuple):
     prompt: str
     target_new: str
     subject: str | None
@@ -151,10 +153,10 @@ class EasyEditMethod(WeightMethod):
         super().__init__(hparams, setup)
         if setup.chat:
             raise InputError(f"{hparams.alg_name} makes its own prompts, and cannot take --chat.")
-        self._apply, device = find_host().methods[hparams.method], self.runner.device
-        self._host = host_hparams(hparams.method, hparams.easyedit, hparams.alg_name)
+        self._apply = find_host().methods[hparams.method]
+        self._host = _host_hparams(hparams.method, hparams.easyedit, hparams.alg_name)
         self._host.model_name = hparams.model_name
-        self._host.device = (device.index or 0) if device.type == "cuda" else str(device)
+        self._host.device = host_device(self.runner.device)
         self._tokenizer = tokenizer = deepcopy(setup.engine.codec.tokenizer)
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         tokenizer.padding_side = "right" if hparams.edits_at_subject else "left"
@@ -178,10 +180,10 @@ class EasyEditMethod(WeightMethod):
                 "restored between single ones. Add --sequential."
             )
 
-    def group(self, edit: Edit) -> tuple[_Request, ...]:
+    def group(self, edit: Edit) -> tuple[_HostRequest, ...]:
         facts = edit.stripped().facts
         return tuple(
-            _Request(f.prompt, f.target, f.subject, f.old_target, edit.source) for f in facts
+            _HostRequest(f.prompt, f.target, f.subject, f.old_target, edit.source) for f in facts
         )
 
     def change(self, groups: tuple[Any, ...], index: int) -> EditedRunner:
@@ -206,11 +208,10 @@ class EasyEditMethod(WeightMethod):
         gc.collect()
         return deepcopy(self.runner.model)
 
-    def _edit(self, model: Any, group: tuple[_Request, ...], first: bool) -> EditedRunner:
+    def _edit(self, model: Any, group: tuple[_HostRequest, ...], first: bool) -> EditedRunner:
         module = inspect.getmodule(self._apply)
         if first and hasattr(module, "CONTEXT_TEMPLATES_CACHE"):  # it holds another edit's samples
             vars(module)["CONTEXT_TEMPLATES_CACHE"] = None
-        on_cuda = self.runner.device.type == "cuda"
         for number, fact in enumerate(group):
             seed = edit_seed(self.setup.seed, fact.prompt)
             request = fact._asdict() | {"locality": {}, "portability": {}, "case_id": seed}
@@ -221,7 +222,7 @@ class EasyEditMethod(WeightMethod):
                 options["reset_cache"] = first and not number
             set_seed(seed)
             try:
-                devices = nullcontext() if on_cuda else any_device()
+                devices = running_on(host_device(self.runner.device))
                 with devices, torch.enable_grad(), redirect_stdout(io.StringIO()):
                     edited, _ = self._apply(
                         model, self._tokenizer, [request], self._host, **options

@@ -3,7 +3,6 @@
 import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from functools import wraps
 from typing import Any
@@ -14,7 +13,7 @@ from disco_edit.datasets.records import Edit, facts_of
 from disco_edit.decoding.loading import load_model
 from disco_edit.decoding.rules import get_rule
 from disco_edit.devices import pick_device
-from disco_edit.easyedit.host import any_device, find_host
+from disco_edit.easyedit.host import find_host, host_device, running_on
 from disco_edit.easyedit.model import EditedModel
 from disco_edit.easyedit.runtime import Runtime
 from disco_edit.methods.hparams import DISCOHyperParams
@@ -24,7 +23,6 @@ NAME = "DISCO"
 _EDITING = ("edit", "edit_requests", "batch_edit", "edit_dataset", "generate_edit", "normal_edit")
 
 Requests = Sequence[Mapping[str, Any]]
-Method = Callable[..., Any]
 
 
 def register() -> None:
@@ -106,7 +104,7 @@ def _pool(train_ds: Any) -> Sequence[Edit]:
     return pool
 
 
-def _constructing(construct: Method) -> Method:
+def _constructing(construct: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(construct)
     def __init__(self: Any, hparams: Any, *args: Any, **kwargs: Any) -> None:
         if getattr(hparams, "alg_name", None) != NAME:
@@ -117,9 +115,8 @@ def _constructing(construct: Method) -> Method:
                 f"{NAME} needs disco_edit.DISCOHyperParams, not {type(hparams).__name__}."
             )
         get_rule(hparams.decoder, **hparams.rule_options())
-        device = pick_device(hparams.device)
-        hparams.device = (device.index or 0) if device.type == "cuda" else str(device)
-        with _devices(hparams):
+        hparams.device = host_device(pick_device(hparams.device))
+        with running_on(hparams.device):
             try:
                 construct(self, hparams, *args, **kwargs)
             except NotImplementedError:  # the host has no loader for this name
@@ -147,7 +144,7 @@ def _with_loaded_model(hparams: DISCOHyperParams) -> Any:
     return loaded
 
 
-def _editing(method: Method) -> Method:
+def _editing(method: Callable[..., Any]) -> Callable[..., Any]:
     signature = inspect.signature(method)
 
     @wraps(method)
@@ -160,7 +157,7 @@ def _editing(method: Method) -> Method:
         call = _Call(self.model, self.tok, self.hparams, given.get("train_ds"), sequential)
         self.apply_algo = call
         try:
-            with _devices(self.hparams):
+            with running_on(self.hparams.device):
                 result = method(self, *args, **kwargs)
         finally:
             self.apply_algo = apply_disco_to_model
@@ -169,7 +166,3 @@ def _editing(method: Method) -> Method:
         return result
 
     return edit
-
-
-def _devices(hparams: DISCOHyperParams) -> AbstractContextManager[Any]:
-    return nullcontext() if str(hparams.device).isdecimal() else any_device()

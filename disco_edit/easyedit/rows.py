@@ -16,12 +16,11 @@ from disco_edit.datasets.records import Edit, Kind
 from disco_edit.decoding.text import Tokens, Turn
 from disco_edit.recall.encoder import Encoder
 
-_CLAIM = {"generality": 1, "reliability": 2}
-
-_EARLIER, _SLOT = "DISCOEDITEARLIER", "DISCOEDITQUESTION"
-_HOST_SYSTEM = "You are a helpful assistant."
-
 IGNORED = -100  # the label of a position that no loss is taken on
+
+_CLAIM = {"generality": 1, "reliability": 2}  # the highest gets a question that probes share
+_EARLIER, _SLOT = "DISCOEDITEARLIER", "DISCOEDITQUESTION"  # they stand in for the turns' texts
+_HOST_SYSTEM = "You are a helpful assistant."
 
 RowQuestion = str | Turn
 
@@ -86,46 +85,6 @@ class Router:
         return self.edits[int(cosines.argmax())], None
 
 
-class TurnFinder:
-    """Learns from the tokenizer's chat template what comes before and after a user's turn."""
-
-    def __init__(self, tokenizer: Any) -> None:
-        frames = list(_frames(tokenizer)) if tokenizer.chat_template else []
-        self._openers = [_pattern(opener) for opener, _ in frames if opener.strip()]
-        self._closers = [_pattern(closer) for _, closer in frames if closer.strip()]
-
-    def find(self, text: str) -> Turn | None:
-        """The last turn. Its tail ends where the assistant's answer starts."""
-        closers = (found for pattern in self._closers for found in pattern.finditer(text))
-        if not (closer := max(closers, key=re.Match.start, default=None)):
-            return None
-        before = text[: closer.start()]
-        ends = [found.end() for pattern in self._openers for found in pattern.finditer(before)]
-        return Turn(before[max(ends) :], before[: max(ends)], closer.group()) if ends else None
-
-
-def _frames(tokenizer: Any) -> Iterator[tuple[str, str]]:
-    """Some templates fold the system message into the user's turn, so the host's is tried too."""
-    for earlier in (
-        [],
-        [("system", _EARLIER)],
-        [("system", _EARLIER + _HOST_SYSTEM)],
-        [("user", "?"), ("assistant", _EARLIER)],
-    ):
-        turns = [{"role": role, "content": text} for role, text in [*earlier, ("user", _SLOT)]]
-        with suppress(TemplateError):  # a template may refuse a system message
-            text = tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True)
-            opener, _, closer = text.rpartition(_EARLIER)[2].partition(_SLOT)
-            yield opener, closer
-
-
-def _pattern(marker: str) -> re.Pattern[str]:
-    """Decoding may put spaces beside special tokens, or take them away."""
-    first, _, last = marker.partition(marker.strip())
-    middle = r"\s*".join(map(re.escape, "".join(marker.split())))
-    return re.compile(f"(?:{re.escape(first)})?{middle}(?:{re.escape(last)})?")
-
-
 @dataclass(frozen=True)
 class InputRow:
     """One sequence of a batch, without its padding."""
@@ -145,9 +104,11 @@ class SplitRow:
 
 
 class RowReader:
+    """Reads the host's batches, and finds where each row's question ends."""
+
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
-        self._turns = TurnFinder(tokenizer)
+        self._turns = _TurnFinder(tokenizer)
 
     def rows(
         self, input_ids: Tensor, mask: Tensor | None, labels: Tensor | None = None
@@ -215,3 +176,43 @@ class RowReader:
 
     def _decode(self, ids: Sequence[int]) -> str:
         return str(self._tokenizer.decode(list(ids), clean_up_tokenization_spaces=False))
+
+
+class _TurnFinder:
+    """Learns from the tokenizer's chat template what comes before and after a user's turn."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        frames = list(_frames(tokenizer)) if tokenizer.chat_template else []
+        self._openers = [_pattern(opener) for opener, _ in frames if opener.strip()]
+        self._closers = [_pattern(closer) for _, closer in frames if closer.strip()]
+
+    def find(self, text: str) -> Turn | None:
+        """The last turn. Its tail ends where the assistant's answer starts."""
+        closers = (found for pattern in self._closers for found in pattern.finditer(text))
+        if not (closer := max(closers, key=re.Match.start, default=None)):
+            return None
+        before = text[: closer.start()]
+        ends = [found.end() for pattern in self._openers for found in pattern.finditer(before)]
+        return Turn(before[max(ends) :], before[: max(ends)], closer.group()) if ends else None
+
+
+def _frames(tokenizer: Any) -> Iterator[tuple[str, str]]:
+    """Some templates fold the system message into the user's turn, so the host's is tried too."""
+    for earlier in (
+        [],
+        [("system", _EARLIER)],
+        [("system", _EARLIER + _HOST_SYSTEM)],
+        [("user", "?"), ("assistant", _EARLIER)],
+    ):
+        turns = [{"role": role, "content": text} for role, text in [*earlier, ("user", _SLOT)]]
+        with suppress(TemplateError):  # a template may refuse a system message
+            text = tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True)
+            opener, _, closer = text.rpartition(_EARLIER)[2].partition(_SLOT)
+            yield opener, closer
+
+
+def _pattern(marker: str) -> re.Pattern[str]:
+    """Decoding may put spaces beside special tokens, or take them away."""
+    first, _, last = marker.partition(marker.strip())
+    middle = r"\s*".join(map(re.escape, "".join(marker.split())))
+    return re.compile(f"(?:{re.escape(first)})?{middle}(?:{re.escape(last)})?")

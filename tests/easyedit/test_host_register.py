@@ -11,8 +11,9 @@ from transformers import AutoModelForCausalLM, LlamaConfig, modeling_utils
 
 from disco_edit import DISCOHyperParams, IKEHyperParams, InputError
 from disco_edit.datasets import read_pool
-from disco_edit.easyedit import EditedModel, any_device, register
+from disco_edit.easyedit import any_device, register
 from disco_edit.easyedit.host import find_host
+from disco_edit.easyedit.model import EditedModel
 
 EXAMPLE = runpy.run_path(EXAMPLE_FILE)
 
