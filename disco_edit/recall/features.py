@@ -1,4 +1,8 @@
-"""The judge's input: a question and a passage of a fact, as tokens with their features."""
+"""The judge's input: a question and a passage of a fact, as tokens with their features.
+
+A small encoder hardly tells CFO from CTO, or v2 from v3. The features say which words the two
+texts share, exactly or nearly, and whether they come in the same order.
+"""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,13 +16,13 @@ from rapidfuzz.process import cdist
 from disco_edit.core.facts import Fact
 from disco_edit.core.text import Words, folded, mentions, opening, sentences, tokens, windows
 
-_WHOLE = 36  # a text of up to this many tokens is not split
-_SENTENCE = 64  # a longer sentence is cut into parts of this many tokens
-_TOPIC = 14  # the tokens from the start of a paragraph that come before its later sentences
-
 FEATURES = 13
 QUESTION_TOKENS = 64
 """The judge reads this many words and punctuation marks of a question or a prompt."""
+
+_WHOLE = 36  # a text of up to this many tokens is not split
+_SENTENCE = 64  # a longer sentence is cut into parts of this many tokens
+_TOPIC = 14  # the tokens from the start of a paragraph that come before its later sentences
 
 _HISTORY_TOKENS, _CONTEXT_TOKENS = 64, 40
 _PIECES = 5  # the most word pieces that are kept of one word
@@ -49,6 +53,7 @@ def prompts(fact: Fact) -> list[str]:
 
 
 def passages(fact: Fact) -> list[Passage]:
+    """What is searched and judged of a fact. A paragraph has a passage for each sentence."""
     prompt = prompts(fact)[0]
     if fact.target:
         return [Passage(prompt, part) for part in _parts(fact.target)]
@@ -129,17 +134,12 @@ class Featurizer:
         left = history + tokens(pair.question)[:QUESTION_TOKENS]
         right = context + tokens(passage.prompt)[:QUESTION_TOKENS] + target
         matches = self._matches(left, right)
-        sides = (
-            (left, _features(left, matches, len(history), len(context), 0)),
-            (
-                right,
-                _features(right, matches.swapaxes(1, 2), len(context), len(history), len(target)),
-            ),
-        )
+        of_left = _features(left, matches, len(history), len(context), 0)
+        of_right = _features(right, matches.swapaxes(1, 2), len(context), len(history), len(target))
 
         blank = np.zeros((1, FEATURES), np.float32)
         ids, segments, rows = [self._tokenizer.cls_token_id], [0], [blank]
-        for segment, (side, features) in enumerate(sides):
+        for segment, (side, features) in enumerate([(left, of_left), (right, of_right)]):
             pieces = [self._word(word)[0] for word in side]
             flat = [piece for own in pieces for piece in own][: _LENGTH // 2 - 2]
             ids += [*flat, self._tokenizer.sep_token_id]

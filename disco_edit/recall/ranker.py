@@ -1,4 +1,10 @@
-"""The ranker: a logistic regression on the judge's verdicts and on what search knows."""
+"""The ranker: a logistic regression on the judge's verdicts and on the evidence from search.
+
+The encoder knows far more paraphrases than the judge, and the judge sees one fact at a time. So
+the judge is also given each candidate's evidence: how near it is, and how it stands among the
+others. The judge is surer on the topics that it was trained on than it should be on new ones. The
+ranker is fitted on other topics, and weighs each verdict against the evidence and its rivals.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -27,15 +33,16 @@ _SHORT = 16  # words
 
 
 def with_evidence(search: Search, matches: Sequence[Match]) -> list[Match]:
-    agree, near = same_answer(matches), _similarities(search, matches)
+    agree, near = _same_answer(matches), _similarities(search, matches)
     prompt, passage, own_prompt, own_passage, whole, in_context, last_turns = near.T
     votes = np.exp(_SHARPNESS * (own_prompt + own_passage) / 2)
+    compared = np.maximum(prompt, passage), whole, in_context
     columns = (
         prompt,
         passage,
         own_prompt,
         own_passage,
-        *(lead(own, agree, _NO_RIVAL) for own in (np.maximum(prompt, passage), whole, in_context)),
+        *(own - np.maximum(_best_rival(own, agree), _NO_RIVAL) for own in compared),
         last_turns,
         agree @ votes / votes.sum(),
         np.array([_overlap(search, match) for match in matches]),
@@ -46,16 +53,16 @@ def with_evidence(search: Search, matches: Sequence[Match]) -> list[Match]:
     ]
 
 
-def same_answer(matches: Sequence[Match]) -> NDArray[np.bool_]:
+def _same_answer(matches: Sequence[Match]) -> NDArray[np.bool_]:
     """(candidates, candidates). Facts with one target are no rivals, since either will do."""
     answers = [match.fact.target or match.fact.prompt for match in matches]
     return np.array([[one == other for other in answers] for one in answers])
 
 
-def lead(values: Vectors, agree: NDArray[np.bool_], least: float) -> Vectors:
-    """How far each value lies above that of its best rival, which counts as at least `least`."""
-    rivals: Vectors = np.where(agree, least, values).max(1)
-    return values - rivals
+def _best_rival(values: Vectors, agree: NDArray[np.bool_]) -> Vectors:
+    """For each candidate, the highest value among its rivals, or -inf if it has none."""
+    rivals: Vectors = np.where(agree, -np.inf, values).max(1)
+    return rivals
 
 
 def _similarities(search: Search, matches: Sequence[Match]) -> Vectors:
@@ -99,10 +106,17 @@ def _overlap(search: Search, match: Match) -> tuple[float, float, float]:
     return share(shared, asked), share(asked & prompt, prompt), rarest
 
 
-def signals(matches: Sequence[Match], verdicts: Sequence[Verdict]) -> Tensor:
-    """(candidates, signals). Stored weights follow this order. A conversation has its own."""
+def logits_and_rivals(
+    matches: Sequence[Match], verdicts: Sequence[Verdict]
+) -> tuple[Vectors, Vectors]:
+    """The judge's logit for each candidate, and for that candidate's best rival."""
     logits = np.array([verdict.logit for verdict in verdicts], np.float32)
-    behind = np.minimum(lead(logits, same_answer(matches), _KNOTS[0]), 0)
+    return logits, _best_rival(logits, _same_answer(matches))
+
+
+def signals(matches: Sequence[Match], logits: Vectors, rivals: Vectors) -> Tensor:
+    """(candidates, signals). Stored weights follow this order. A conversation has its own."""
+    behind = np.minimum(logits - np.maximum(rivals, _KNOTS[0]), 0)
     evidence = np.column_stack(
         (np.ones_like(logits), np.array([m.pair.evidence for m in matches]), behind)
     )
@@ -119,9 +133,9 @@ def probabilities(
     weights: Tensor, matches: Sequence[Match], verdicts: Sequence[Verdict]
 ) -> list[float]:
     """A fact that the judge singles out keeps its score, even if a refused one is nearer."""
-    ranked, agree = (signals(matches, verdicts) @ weights).sigmoid().numpy(), same_answer(matches)
-    logits = np.array([verdict.logit for verdict in verdicts], np.float32)
-    singled_out = (lead(logits, agree, -np.inf) >= _SINGLED_OUT) & ~agree.all(1)
+    logits, rivals = logits_and_rivals(matches, verdicts)
+    ranked = (signals(matches, logits, rivals) @ weights).sigmoid().numpy()
+    singled_out = np.isfinite(rivals) & (logits - rivals >= _SINGLED_OUT)
     floors = singled_out * [
         verdict.score * _is_plain(match, verdict)
         for match, verdict in zip(matches, verdicts, strict=True)

@@ -1,7 +1,7 @@
 """The shipped wordings of Wikidata relations, and the relations and the entity in a question."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cache
 from math import log
@@ -67,34 +67,16 @@ def ranked_relations(text: str) -> list[Relation]:
 
 def relation_of(fact: Fact) -> Relation | None:
     """The relation whose wordings are most like the fact's prompt."""
-    total: dict[Relation, float] = {}
+    total: dict[Relation, float] = defaultdict(float)
     for stem in _stems(fact.prompt.replace(fact.subject or "", "")):
         for relation, weight in _weights().get(stem, {}).items():
-            total[relation] = total.get(relation, 0) + weight
+            total[relation] += weight
     return max(total, key=total.__getitem__, default=None)
 
 
 def is_wording(word: str) -> bool:
     """Whether the wordings of some relation have this word."""
     return all(stem in _weights() for stem in _stems(word))
-
-
-def _stems(text: str) -> list[str]:
-    return [word[:_STEM] for word in words(text)]
-
-
-@cache
-def _weights() -> dict[str, dict[Relation, float]]:
-    """BM25's weight of each stem in each relation's wordings, without its length term."""
-    counts: dict[str, Counter[Relation]] = {}
-    for relation in relations():
-        wordings = " ".join((*relation.questions, *relation.starts, *relation.phrases))
-        for stem in _stems(wordings.replace("{s}", "")):
-            counts.setdefault(stem, Counter())[relation] += 1
-    return {
-        stem: {r: log(len(relations()) / len(own)) * n / (n + 2) for r, n in own.items()}
-        for stem, own in counts.items()
-    }
 
 
 def first_entity(question: str) -> str | None:
@@ -108,6 +90,24 @@ def first_entity(question: str) -> str | None:
     text = _titles().sub(";", rest if is_wording(first) else question)
     openers = {words(sentence)[:1] for sentence in sentences(question)}
     return max(_NAME.findall(text), key=lambda n: (words(n) not in openers, len(n)), default=None)
+
+
+def _stems(text: str) -> list[str]:
+    return [word[:_STEM] for word in words(text)]
+
+
+@cache
+def _weights() -> dict[str, dict[Relation, float]]:
+    """BM25's weight of each stem in each relation's wordings, without its length term."""
+    counts: dict[str, Counter[Relation]] = defaultdict(Counter)
+    for relation in relations():
+        wordings = " ".join((*relation.questions, *relation.starts, *relation.phrases))
+        for stem in _stems(wordings.replace("{s}", "")):
+            counts[stem][relation] += 1
+    return {
+        stem: {r: log(len(relations()) / len(own)) * n / (n + 2) for r, n in own.items()}
+        for stem, own in counts.items()
+    }
 
 
 @cache

@@ -98,7 +98,7 @@ def test_the_examples_follow_the_seed_and_leave_out_the_test_sets(little_data):
     )
     assert first == second
     assert 0.4 < sum(example.needs == ("none",) for example in first) / 600 < 0.6
-    held_out = HeldOut.read()
+    held_out = HeldOut()
     assert "Danielle Darrieux" in held_out
     assert not any(example.pair.passage.prompt in held_out for example in first)
     assert 5000 < len(training_edits("counterfact-train", held_out)) < 9500

@@ -13,12 +13,11 @@ from torch import Tensor
 from disco_edit.datasets.labelled import LabelledQuestion
 from disco_edit.recall.encoder import Encoder
 from disco_edit.recall.judge import Judge
-from disco_edit.recall.ranker import signals, with_evidence
+from disco_edit.recall.ranker import logits_and_rivals, signals, with_evidence
 from disco_edit.recall.training import groups, people
 from disco_edit.recall.training.conversations import Conversations
 from disco_edit.recall.training.groups import Group
-from disco_edit.recall.training.mining import Cases, MinedQuestion, Miner, cases_of
-from disco_edit.recall.training.mixture import asked_of
+from disco_edit.recall.training.mining import Cases, MinedQuestion, Miner, asked_of, cases_of
 
 _MEMORIES = 12  # of each set, with other facts stored in each
 _NEEDING = 0.6  # the share of people's messages that need a fact
@@ -33,11 +32,12 @@ def fit_ranker(
     """The ranker's weights, from `count` messages. `written` are the groups for validation."""
     rows, labels, miner = [], [], Miner(encoder)
     for name, (draw, share) in sources(written, random).items():
+        repeats = _REPEATS.get(name, 1)
         cases = [draw(random) for _ in range(ceil(count * share / 100))]
         for case, search in zip(cases, miner.searches(cases), strict=True):
             matches = with_evidence(search, search.candidates())
-            repeats = _REPEATS.get(name, 1)
-            rows += [signals(matches, judge([match.pair for match in matches]))] * repeats
+            verdicts = judge([match.pair for match in matches])
+            rows += [signals(matches, *logits_and_rivals(matches, verdicts))] * repeats
             labels += [match.fact.prompt in case.question.facts for match in matches] * repeats
     return logistic_regression(torch.cat(rows), torch.tensor(labels).float())
 
@@ -62,15 +62,15 @@ def sources(written: Sequence[Group], random: Random) -> dict[str, tuple[Cases, 
         "written": (cases_of([group for group in written if not group.scarce]), 12),
         "scarce": (cases_of([group for group in written if group.scarce]), 16),
         "conversations": (Conversations(written), 10),
-        "banking77": (cases_of([*islice(people.banking77("tune", random), _MEMORIES)]), 10),
-        "clinc150": (cases_of([*islice(people.clinc150("tune", random), _MEMORIES)]), 10),
+        "banking77": (cases_of(islice(people.banking77("tune", random), _MEMORIES)), 10),
+        "clinc150": (cases_of(islice(people.clinc150("tune", random), _MEMORIES)), 10),
         "powerplay11": (cases_of(bots, _NEEDING), 12),
         "or-sharc": (cases_of(rules, _NEEDING), 5),
-        "mtrag": (cases_of([*people.mtrag("tune", random)]), 2),
+        "mtrag": (cases_of(people.mtrag("tune", random)), 2),
         "prompts": (asked_of(written, people.general_prompts("tune")), 5),
-        "zsre": (cases_of([*groups.zsre(tune=True)]), 8),
-        "counterfact": (cases_of([*groups.counterfact_hard(tune=True)]), 7),
-        "reversed": (cases_of([*groups.reversed_zsre(tune=True)]), 1),
+        "zsre": (cases_of(groups.zsre(tune=True)), 8),
+        "counterfact": (cases_of(groups.counterfact_hard(tune=True)), 7),
+        "reversed": (cases_of(groups.reversed_zsre(tune=True)), 1),
         "chains": (cases_of([chains]), 2),
         "small memories": (partial(_in_a_small_memory, cases_of(written)), 14),
         "two questions": (partial(_two_questions, cases_of(written, needing=1)), 3),

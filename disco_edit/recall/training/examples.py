@@ -1,26 +1,25 @@
-"""A training example of the judge, and the changes to one that keep its label."""
+"""A training example of the judge, and the ways of making further ones from it."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from random import Random
+from string import ascii_lowercase
 
 from disco_edit.core.text import folded, words
 from disco_edit.recall.features import JudgeInput, Passage
 from disco_edit.recall.judge import NEEDS, Need
 
 ANY_NEED = NEEDS[1:]
+NAME = re.compile(r"(?<=\w )[A-Z][a-z]{3,}\b")  # a capitalised word that opens no sentence
 
+_PERSON = re.compile(r"(?<=[a-z] )[A-Z][a-z]+ [A-Z][a-z]+\b")
+_LONG_WORD = re.compile(r"[A-Za-z]{4,}")
 _ASKING = r"(?:What|Who|When|Where|What time|How \w+)"
 _COPULA = re.compile(rf"{_ASKING} (?P<verb>is|are|was|were) (?P<topic>.+ \w{{3,}})\?")
 _VERB = re.compile(rf"{_ASKING} does (?P<topic>.+) (?P<verb>\w{{4,}})\?")
-
-NAME = re.compile(r"(?<=\w )[A-Z][a-z]{3,}\b")  # a capitalised word that opens no sentence
-_ASKING_NOTHING = "unrelated", "unrelated", "openings", "closings"
-_LONG_WORD = re.compile(r"[A-Za-z]{4,}")
-
 _PRICED = re.compile(r"(?:How much (?:is|does)|What does) (?:the |an? )(.{4,40}?)(?: cost)?\?")
-_PERSON = re.compile(r"(?<=[a-z] )[A-Z][a-z]+ [A-Z][a-z]+\b")
+_ASKING_NOTHING = "unrelated", "unrelated", "openings", "closings"  # lists in phrases.yaml
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,35 +46,29 @@ def sentence(passage: Passage, random: Random) -> Passage | None:
     return Passage(text[0].upper() + text[1:], context=passage.context)
 
 
-def restated(example: JudgeExample, random: Random) -> JudgeExample:
-    """The example with its fact as a sentence, where that can be done. The label stays."""
-    passage = sentence(example.pair.passage, random) or example.pair.passage
-    return replace(example, pair=replace(example.pair, passage=passage))
+def restated_examples(positives: Sequence[JudgeExample]) -> Source:
+    """A stored question beside its own sentence, which is how many people write a fact."""
+    stored = dict.fromkeys(example.pair.passage for example in positives)
+    asking = [JudgeInput(own.prompt, own) for own in stored if sentence(own, Random(0))]
+    return lambda random: JudgeExample(_restated(random.choice(asking), random), ("answer",))
 
 
-class RestatedExamples:
-    """A stored question beside its own sentence."""
-
-    def __init__(self, positives: Sequence[JudgeExample]) -> None:
-        stored = dict.fromkeys(example.pair.passage for example in positives)
-        self._passages = [passage for passage in stored if sentence(passage, Random(0))]
-
-    def __call__(self, random: Random) -> JudgeExample:
-        passage = random.choice(self._passages)
-        return restated(JudgeExample(JudgeInput(passage.prompt, passage), ("answer",)), random)
+def _restated(pair: JudgeInput, random: Random) -> JudgeInput:
+    """The pair with its fact as a sentence, where that can be done."""
+    return replace(pair, passage=sentence(pair.passage, random) or pair.passage)
 
 
 class Noise:
+    """Greetings, typos and other names, and at times an unrelated or a foreign question."""
+
     def __init__(
         self, phrases: Mapping[str, list[str]], names: Sequence[str], name_words: Sequence[str]
     ) -> None:
         self._phrases, self._names, self._name_words = phrases, names, name_words
 
     def __call__(self, example: JudgeExample, random: Random) -> JudgeExample:
-        if random.random() < 0.25:
-            example = restated(example, random)
-        pair, kind = example.pair, random.random()
-        if kind < 0.015:
+        pair = _restated(example.pair, random) if random.random() < 0.25 else example.pair
+        if (kind := random.random()) < 0.015:
             return self._foreign(pair, random)
         if kind < 0.032 and not pair.history:
             phrases = self._phrases[random.choice(_ASKING_NOTHING)]
@@ -88,7 +81,7 @@ class Noise:
     def _retyped(self, question: str, random: Random) -> str:
         if random.random() < 0.1 and (long := list(_LONG_WORD.finditer(question))):
             word = random.choice(long)
-            question = question[: word.start()] + typo(word[0], random) + question[word.end() :]
+            question = question[: word.start()] + _typo(word[0], random) + question[word.end() :]
         if random.random() < 0.07:
             question = f"{random.choice(self._phrases['openings'])} {question}"
         if random.random() < 0.04:
@@ -121,15 +114,9 @@ class Noise:
         return JudgeExample(JudgeInput(question, passage, "", pair.evidence), NEEDS, english=False)
 
 
-def typo(word: str, random: Random) -> str:
-    """Two letters change places, or one is lost, doubled or mistyped."""
-    place = random.randrange(1, len(word) - 1)
-    head, first, second, tail = word[:place], word[place], word[place + 1], word[place + 2 :]
-    mistyped = random.choice("abcdefghijklmnopqrstuvwxyz") + second
-    return head + random.choice([second + first, second, first * 2 + second, mistyped]) + tail
-
-
 class Variants:
+    """Questions in forms that few written examples have. Search sees them as they are changed."""
+
     def __init__(
         self,
         positives: Sequence[JudgeExample],
@@ -166,7 +153,7 @@ class Variants:
         question = folded(random.choice((pair.question, pair.passage.prompt))).rstrip("?")
         word = max(sorted({*words(question)} & {*words(pair.passage.prompt)}), key=len, default="")
         if len(word) > 4 and word.isalpha():
-            question = question.replace(word, typo(word, random))
+            question = question.replace(word, _typo(word, random))
         if random.random() < 0.3 and other.pair.passage != pair.passage:
             return JudgeExample(JudgeInput(question, other.pair.passage), ("none",))
         needs = ("answer",) if question[:9] == folded(pair.passage.prompt)[:9] else example.needs
@@ -177,3 +164,11 @@ class Variants:
         title = random.choice(self._phrases["titles"])
         question = _PERSON.sub(rf"{title} \g<0>", example.pair.question, count=1)
         return replace(example, pair=replace(example.pair, question=question))
+
+
+def _typo(word: str, random: Random) -> str:
+    """Two letters change places, or one is lost, doubled or mistyped."""
+    place = random.randrange(1, len(word) - 1)
+    head, first, second, tail = word[:place], word[place], word[place + 1], word[place + 2 :]
+    mistyped = random.choice(ascii_lowercase) + second
+    return head + random.choice([second + first, second, first * 2 + second, mistyped]) + tail

@@ -1,4 +1,7 @@
-"""Groups of facts with labelled questions: the model-written ones, and the editing benchmarks."""
+"""Groups of facts with labelled questions: the model-written ones, and the editing benchmarks.
+
+In a benchmark's group, a question's `kind` says what it tests.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -66,15 +69,6 @@ def _parse(lines: Sequence[Sequence[str]], scarce: bool) -> Group:
     return group
 
 
-def _asked(question: str, facts: Sequence[Fact], kind: str) -> LabelledQuestion:
-    return LabelledQuestion(question, tuple(fact.prompt for fact in facts), kind=kind)
-
-
-def _last_of_each_subject(name: str) -> list[Edit]:
-    """A subject's earlier edits contradict its last one."""
-    return list({edit.subject: edit for edit in read_edits(name)}.values())
-
-
 def counterfact_hard(tune: bool) -> Iterator[Group]:
     """One question of each kind, drawn from each record."""
     facts, questions, random = [], [], Random(0)
@@ -91,15 +85,13 @@ def counterfact_hard(tune: bool) -> Iterator[Group]:
 
 def reversed_zsre(tune: bool) -> Iterator[Group]:
     edits = _last_of_each_subject("knowedit-zsre")
-    yield Group(
-        facts_of(edits),
-        [
-            _asked(probe.prompt, facts_of([edit]), "found")
-            for edit in edits
-            for probe in edit.portability.get("Logical_Generalization", ())
-            if (edit.case_id < 500) == tune
-        ],
-    )
+    questions = [
+        _asked(probe.prompt, facts_of([edit]), "found")
+        for edit in edits
+        for probe in edit.portability.get("Logical_Generalization", ())
+        if (edit.case_id < 500) == tune
+    ]
+    yield Group(facts_of(edits), questions)
 
 
 def zsre(tune: bool) -> Iterator[Group]:
@@ -120,9 +112,8 @@ def german(tune: bool) -> Iterator[Group]:
         facts, questions = [], []
         for number, record in enumerate(records):
             own = record["de"]
-            facts.append(
-                fact := new_fact(own["src"], own["alt"], own["subject"] if subjects else None)
-            )
+            fact = new_fact(own["src"], own["alt"], own["subject"] if subjects else None)
+            facts.append(fact)
             if (number < 500) == tune:
                 questions += [
                     _asked(own["rephrase"], [fact], f"paraphrases found{label}"),
@@ -136,13 +127,18 @@ def german(tune: bool) -> Iterator[Group]:
 def chains(tune: bool) -> Iterator[Group]:
     """MQuAKE-hard, whose cases 0-99 are for tuning: one question drawn from each case."""
     edits, random = read_edits("mquake-hard"), Random(0)
-    yield Group(
-        facts_of(edits),
-        [
-            _asked(
-                random.choice(e.portability["multi_hop"]).prompt, facts_of([e]), "all four found"
-            )
-            for e in edits
-            if (e.case_id < 100) == tune
-        ],
-    )
+    questions = [
+        _asked(random.choice(e.portability["multi_hop"]).prompt, facts_of([e]), "all four found")
+        for e in edits
+        if (e.case_id < 100) == tune
+    ]
+    yield Group(facts_of(edits), questions)
+
+
+def _asked(question: str, facts: Sequence[Fact], kind: str) -> LabelledQuestion:
+    return LabelledQuestion(question, tuple(fact.prompt for fact in facts), kind=kind)
+
+
+def _last_of_each_subject(name: str) -> list[Edit]:
+    """A subject's earlier edits contradict its last one."""
+    return list({edit.subject: edit for edit in read_edits(name)}.values())

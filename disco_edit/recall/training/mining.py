@@ -1,6 +1,6 @@
 """Examples from labelled questions, paired with their facts by the memory's own search."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from random import Random
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from disco_edit.datasets.labelled import LabelledQuestion
 from disco_edit.recall.encoder import Encoder, Vectors
 from disco_edit.recall.features import JudgeInput, embedded_texts, passages
 from disco_edit.recall.index import Index
-from disco_edit.recall.judge import NEEDS, Need
+from disco_edit.recall.judge import Need
 from disco_edit.recall.ranker import with_evidence
 from disco_edit.recall.search import Match, Search
 from disco_edit.recall.training.examples import ANY_NEED, JudgeExample, Source
@@ -33,7 +33,7 @@ Cases = Callable[[Random], MinedQuestion]
 """Draws a case."""
 
 
-def cases_of(groups: Sequence[Group], needing: float | None = None) -> Cases:
+def cases_of(groups: Iterable[Group], needing: float | None = None) -> Cases:
     """`needing` is the share that need a fact. By default it is the groups' own."""
     every = [MinedQuestion(group, question) for group in groups for question in group.questions]
     kinds = [[c for c in every if bool(c.question.facts) == needs] for needs in (False, True)]
@@ -42,8 +42,16 @@ def cases_of(groups: Sequence[Group], needing: float | None = None) -> Cases:
     return lambda random: random.choice(kinds[random.random() < needing])
 
 
-def needs_of(question: LabelledQuestion) -> tuple[Need, ...]:
-    return (question.kind,) if question.kind in NEEDS[1:] else ANY_NEED
+def asked_of(written: Sequence[Group], prompts: Sequence[LabelledQuestion]) -> Cases:
+    """General prompts, each to a memory of several groups' facts, so that some come near."""
+    groups = [group for group in written if not group.scarce]  # a prompt for code may need those
+    facts = [[f for group in groups[n::24] for f in group.facts] for n in range(24)]
+    memories = [Group(own) for own in facts if own]
+    return lambda random: MinedQuestion(random.choice(memories), random.choice(prompts))
+
+
+def _needs_of(question: LabelledQuestion) -> tuple[Need, ...]:
+    return (question.kind,) if question.kind in ANY_NEED else ANY_NEED
 
 
 def plain_positives(groups: Sequence[Group]) -> list[JudgeExample]:
@@ -57,7 +65,7 @@ def plain_positives(groups: Sequence[Group]) -> list[JudgeExample]:
                 conversation = Conversation.of(question.messages)
                 history = History(conversation.earlier).about(str(needed[0]))
                 pair = JudgeInput(conversation.request, needed[0], history)
-                examples.append(JudgeExample(pair, needs_of(question)))
+                examples.append(JudgeExample(pair, _needs_of(question)))
     return examples
 
 
@@ -127,7 +135,7 @@ def _examples(case: MinedQuestion, search: Search, random: Random) -> Iterator[J
         right = [match for match in nearest if match not in wrong][:3]
         right = right or [search.match(search.index.with_prompt(question.facts[0])[0])]
         yield JudgeExample(
-            _among(random.choice(right), nearest, search, random), needs_of(question)
+            _among(random.choice(right), nearest, search, random), _needs_of(question)
         )
         if random.random() > _WITH_A_RIVAL:
             return

@@ -18,18 +18,24 @@ from disco_edit.recall.training.examples import (
     NAME,
     JudgeExample,
     Noise,
-    RestatedExamples,
     Source,
     Variants,
+    restated_examples,
 )
 from disco_edit.recall.training.groups import Group
-from disco_edit.recall.training.mining import Cases, MinedQuestion, Miner, cases_of, plain_positives
+from disco_edit.recall.training.mining import (
+    Cases,
+    Miner,
+    asked_of,
+    cases_of,
+    plain_positives,
+)
 from disco_edit.recall.training.public import (
     HeldOut,
-    UnrelatedExamples,
     edit_example,
     human_questions,
     training_edits,
+    unrelated_examples,
 )
 from disco_edit.recall.training.relations import RelationExamples
 
@@ -44,7 +50,7 @@ def examples(
 
     Without `whole`, it leaves out a bot's messages that only the gate's first training needs.
     """
-    held_out = HeldOut.read()
+    held_out = HeldOut()
     zsre, counterfact = (training_edits(n, held_out) for n in ("zsre-train", "counterfact-train"))
     names = sorted({edit.subject for edit in (*zsre, *counterfact) if edit.subject})
     relations = RelationExamples(names, human_questions(), held_out)
@@ -72,7 +78,7 @@ def examples(
         searched(Contrasts(positives, phrases, name_words)): 6,
         searched(variants): 2,
         searched(lambda random: variants.titled(relations.one_hop(random), random)): 0.5,
-        RestatedExamples(positives): 1,
+        restated_examples(positives): 1,
         searched(relations.one_hop): 4.5,
         relations.chain: 6,
         searched(relations.chain): 6,
@@ -80,11 +86,11 @@ def examples(
         searched(relations.human): 0.5,
         searched(partial(edit_example, zsre)): 1.5,
         searched(partial(edit_example, counterfact)): 1,
-        searched(UnrelatedExamples([*zsre, *counterfact], encoder)): 3.5,
+        searched(unrelated_examples([*zsre, *counterfact], encoder)): 3.5,
         intents(people.banking77("train", random)): 8,
         intents(people.clinc150("train", random)): 9,
         mined(cases_of(rules, _NEEDING)): 1.5,
-        mined(cases_of(list(people.mtrag("train", random)))): 0.7,
+        mined(cases_of(people.mtrag("train", random))): 0.7,
         mined(cases_of([people.squad(random)])): 1.5,
         mined(asked_of(written, people.general_prompts("train"))): 2.8,
     }
@@ -101,14 +107,6 @@ def examples(
         texts = example.pair.question, example.pair.passage.prompt
         if source is users or not any(text in held_out for text in texts):
             yield noise(example, random)
-
-
-def asked_of(written: Sequence[Group], prompts: Sequence[LabelledQuestion]) -> Cases:
-    """General prompts, each to a memory of several groups' facts, so that some come near."""
-    groups = [group for group in written if not group.scarce]  # a prompt for code may need those
-    facts = [[f for group in groups[n::24] for f in group.facts] for n in range(24)]
-    memories = [Group(own) for own in facts if own]
-    return lambda random: MinedQuestion(random.choice(memories), random.choice(prompts))
 
 
 def _with_prompts(group: Group) -> Group:

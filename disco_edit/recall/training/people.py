@@ -22,7 +22,7 @@ from disco_edit.datasets.labelled import LabelledQuestion
 from disco_edit.datasets.questions import read_questions
 from disco_edit.recall.training.groups import Group
 
-Split = Literal["train", "tune", "report"]
+SplitName = Literal["train", "tune", "report"]
 Sentences = Mapping[str, Sequence[str]]
 """By intent, the sentences that have it."""
 
@@ -30,15 +30,15 @@ _RULES = 80  # the rules of OR-ShARC that one memory holds
 _EXCERPT = 90  # the tokens of a document that become a fact
 
 
-def banking77(split: Split, random: Random) -> Iterator[Group]:
+def banking77(split: SplitName, random: Random) -> Iterator[Group]:
     stored, asked = (_by_intent(_rows(f"banking77-{part}")) for part in ("train", "test"))
-    return _intent_memories(stored, stored if split == "train" else asked, split, random)
+    return _intent_memories(stored, asked, split, random)
 
 
-def clinc150(split: Split, random: Random) -> Iterator[Group]:
+def clinc150(split: SplitName, random: Random) -> Iterator[Group]:
     parts = read_json(GATE_DATA["clinc150"].fetch())
     stored, asked = _by_intent(parts["train"]), _by_intent(parts["test"])
-    return _intent_memories(stored, stored if split == "train" else asked, split, random)
+    return _intent_memories(stored, asked, split, random)
 
 
 def bot(name: str, random: Random | None = None) -> Group:
@@ -62,7 +62,7 @@ def covid(random: Random) -> Group:
     return _group(facts, ((normalised(prompt), question) for prompt, question in pairs))
 
 
-def or_sharc(split: Split, random: Random, scenarios: float = 1) -> Group:
+def or_sharc(split: SplitName, random: Random, scenarios: float = 1) -> Group:
     """This share of the questions follow their scenario. No rule of the test set is trained on."""
     rules, records = read_json(GATE_DATA["or-sharc-rules"].fetch()), _lines("or-sharc-test")
     if split != "report":
@@ -81,7 +81,7 @@ def or_sharc(split: Split, random: Random, scenarios: float = 1) -> Group:
     return _group({rule: Fact(rules[rule].strip()) for rule in stored}, asked)
 
 
-def mtrag(split: Split, random: Random) -> Iterator[Group]:
+def mtrag(split: SplitName, random: Random) -> Iterator[Group]:
     """A memory for each collection. A fact is the part of a gold passage that the reply uses."""
     groups: dict[str, Group] = defaultdict(Group)
     for record in _lines("mtrag"):
@@ -115,7 +115,7 @@ def squad(random: Random) -> Group:
     return _group(facts, asked)
 
 
-def general_prompts(split: Split) -> list[LabelledQuestion]:
+def general_prompts(split: SplitName) -> list[LabelledQuestion]:
     """Prompts to a general assistant, which need no fact of an organisation's."""
     tasks = _lines("user-oriented-instructions" if split == "report" else "seed-tasks")
     texts = [f"{task['instruction']}\n\n{task['instances'][0]['input']}" for task in tasks]
@@ -126,9 +126,10 @@ def general_prompts(split: Split) -> list[LabelledQuestion]:
 
 
 def _intent_memories(
-    stored: Sentences, asked: Sentences, split: Split, random: Random
+    stored: Sentences, asked: Sentences, split: SplitName, random: Random
 ) -> Iterator[Group]:
     """An endless stream of memories, each with a typical question for two thirds of the intents."""
+    asked = stored if split == "train" else asked
     own = {intent: texts for intent, texts in asked.items() if _split(intent) == split}
     typical = {intent: _most_typical(stored[intent]) for intent in own}
     while True:
@@ -172,7 +173,7 @@ def _group(facts: Mapping[str, Fact], asked: Iterable[tuple[str, str]]) -> Group
     return Group(list(facts.values()), questions)
 
 
-def _split(key: str) -> Split:
+def _split(key: str) -> SplitName:
     return "train" if crc32(key.encode()) % 3 else "tune"
 
 

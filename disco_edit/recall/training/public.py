@@ -4,18 +4,17 @@ import csv
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from random import Random
 
 from disco_edit.core.files import read_json, read_text
-from disco_edit.core.text import Words, mentions, words
+from disco_edit.core.text import mentions, words
 from disco_edit.datasets.edits import read_edits, read_pool
 from disco_edit.datasets.gate_data import GATE_DATA
 from disco_edit.datasets.questions import read_questions
 from disco_edit.datasets.records import Edit
 from disco_edit.recall.encoder import Encoder
 from disco_edit.recall.features import JudgeInput, Passage
-from disco_edit.recall.training.examples import ANY_NEED, JudgeExample
+from disco_edit.recall.training.examples import ANY_NEED, JudgeExample, Source
 
 _TEST_SETS = (
     "zsre",
@@ -26,18 +25,13 @@ _TEST_SETS = (
     "mquake-cf",
 )
 _WORDING = 0.012  # a word in this share of a property's questions is wording, and no part of a name
+_NEAREST = 8  # the facts that search would find for a general question in a large memory
 
-_NEAREST = 8
 
-
-@dataclass(frozen=True)
 class HeldOut:
     """The subjects, prompts and questions of the test sets."""
 
-    texts: frozenset[Words]
-
-    @classmethod
-    def read(cls) -> "HeldOut":
+    def __init__(self) -> None:
         texts: list[str | None] = []
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # they concern the answers, which are not read here
@@ -49,10 +43,10 @@ class HeldOut:
             texts += [record["subject_name"], record["edit_statement"]]
             texts += [question for question, _ in record["edit_scope"]]
             texts += [question for group in record["unrelated"].values() for question in group]
-        return cls(frozenset(words(text) for text in texts if text))
+        self._texts = {words(text) for text in texts if text}
 
     def __contains__(self, text: str) -> bool:
-        return words(text) in self.texts
+        return words(text) in self._texts
 
 
 def training_edits(name: str, held_out: HeldOut) -> list[Edit]:
@@ -96,26 +90,22 @@ def human_questions() -> dict[str, list[tuple[str, str]]]:
     return dict(named)
 
 
-class UnrelatedExamples:
-    """A question is taken not to need a fact whose subject it does not name."""
+def unrelated_examples(edits: Sequence[Edit], encoder: Encoder) -> Source:
+    """A general question is taken not to need a near fact whose subject it does not name."""
+    facts = encoder.embed_cached([f"{edit.prompt} {edit.target}" for edit in edits])
+    probes = [p.prompt for edit in edits for kind, _, p in edit.probes() if kind == "locality"]
+    sets = [[p for p in probes if p.startswith("nq question")], probes[::5]]
+    sets += [[q.question for q in read_questions(n)] for n in ("squad-train", "strategyqa-train")]
+    sources = []
+    for questions in sets:
+        nearest = (encoder.embed_cached(questions) @ facts.T).topk(_NEAREST).indices.tolist()
+        pairs = ((q, edits[n]) for q, own in zip(questions, nearest, strict=True) for n in own)
+        sources.append([(q, e) for q, e in pairs if not mentions(q, e.subject or "")])
 
-    def __init__(self, edits: Sequence[Edit], encoder: Encoder) -> None:
-        facts = encoder.embed_cached([f"{edit.prompt} {edit.target}" for edit in edits])
-        probes = [
-            probe.prompt for edit in edits for kind, _, probe in edit.probes() if kind == "locality"
-        ]
-        sources = [[p for p in probes if p.startswith("nq question")], probes[::5]]
-        sources += [
-            [q.question for q in read_questions(n)] for n in ("squad-train", "strategyqa-train")
-        ]
-        self._sources = []
-        for questions in sources:
-            nearest = (encoder.embed_cached(questions) @ facts.T).topk(_NEAREST).indices.tolist()
-            pairs = ((q, edits[n]) for q, own in zip(questions, nearest, strict=True) for n in own)
-            self._sources.append([(q, e) for q, e in pairs if not mentions(q, e.subject or "")])
-
-    def __call__(self, random: Random) -> JudgeExample:
-        question, edit = random.choice(random.choices(self._sources, (4, 2, 2, 1))[0])
+    def draw(random: Random) -> JudgeExample:
+        question, edit = random.choice(random.choices(sources, (4, 2, 2, 1))[0])
         if random.random() < 0.7:
             question = question.removeprefix("nq question: ")
         return JudgeExample(JudgeInput(question, Passage(edit.prompt, edit.target)), ("none",))
+
+    return draw

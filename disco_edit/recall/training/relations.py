@@ -48,24 +48,6 @@ _LINKS = {
 _KIND = re.compile(r"\b(?:city|town|country|year)\b")
 
 
-def _fill(wordings: Sequence[str], subject: str, target: str, random: Random) -> str:
-    text = random.choice(wordings).replace("{s}", subject).replace("{o}", target)
-    return text[0].upper() + text[1:]
-
-
-def _statement(relation: Relation, subject: str, target: str, random: Random) -> str:
-    started = [f"{start} {{o}}." for start in relation.starts]
-    return _fill([*started, *relation.sentences], subject, target, random)
-
-
-def _fact(relation: Relation, subject: str, target: str, random: Random) -> Passage:
-    """As a sentence, a question with its answer, or the start of a sentence with its end."""
-    if (form := random.random()) < 0.4:
-        return Passage(_statement(relation, subject, target, random))
-    wordings = relation.questions if form < 0.7 else relation.starts
-    return Passage(_fill(wordings, subject, target, random), target)
-
-
 class RelationExamples:
     def __init__(
         self,
@@ -110,10 +92,8 @@ class RelationExamples:
 
     def broader(self, random: Random) -> JudgeExample:
         """The fact gives a city or a year, and the question asks for its country or century."""
-        relation, subject = (
-            self._by_id[random.choice(_OF_PLACE_OR_TIME)],
-            random.choice(self._names),
-        )
+        relation = self._by_id[random.choice(_OF_PLACE_OR_TIME)]
+        subject = random.choice(self._names)
         kind = "date" if relation.object == "date" else random.choice(("city", "city", "country"))
         target = random.choice(
             random.choice([r for r in self._relations if r.object == kind]).objects
@@ -212,3 +192,21 @@ class RelationExamples:
         numbered = any(character.isdigit() for character in own[place])
         own[place] = f"{own[place]}{random.randrange(10)}" if numbered else random.choice(other)
         return " ".join(own) if own != name.split() else " ".join(other)
+
+
+def _fill(wordings: Sequence[str], subject: str, target: str, random: Random) -> str:
+    text = random.choice(wordings).replace("{s}", subject).replace("{o}", target)
+    return text[0].upper() + text[1:]
+
+
+def _statement(relation: Relation, subject: str, target: str, random: Random) -> str:
+    started = [f"{start} {{o}}." for start in relation.starts]
+    return _fill([*started, *relation.sentences], subject, target, random)
+
+
+def _fact(relation: Relation, subject: str, target: str, random: Random) -> Passage:
+    """As a sentence, a question with its answer, or the start of a sentence with its end."""
+    if (form := random.random()) < 0.4:
+        return Passage(_statement(relation, subject, target, random))
+    wordings = relation.questions if form < 0.7 else relation.starts
+    return Passage(_fill(wordings, subject, target, random), target)
