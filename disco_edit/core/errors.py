@@ -9,6 +9,9 @@ from pydantic import ValidationError
 
 FieldPath = tuple[str | int, ...]
 
+COLUMN_ADVICE = "--column FIELD=NAME reads a field from a column of any name."
+
+# Our words for the types of pydantic's errors.
 _PROBLEMS = {
     "missing": "is missing. Add it",
     "model_type": "must be an object with named fields. Write it as {...}",
@@ -16,8 +19,6 @@ _PROBLEMS = {
     "extra_forbidden": "is not known. Check its spelling, or remove it",
     "list_type": "must be a list. Write it as [...]",
 }
-
-COLUMN_ADVICE = "--column FIELD=NAME reads a field from a column of any name."
 
 
 class InputError(ValueError):

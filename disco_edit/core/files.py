@@ -13,7 +13,11 @@ from uuid import uuid4
 
 from platformdirs import user_cache_path
 
-from disco_edit.core.errors import InputError, field_error, one_line
+from disco_edit.core.errors import FieldPath, InputError, field_error, one_line
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel holds data/ and hparams/ inside the package, a checkout beside it.
+BUNDLED = _PACKAGE if (_PACKAGE / "hparams").is_dir() else _PACKAGE.parent
 
 MAX_BYTES = 256 * 2**20
 MAX_DEPTH = 32
@@ -23,10 +27,6 @@ HALF_A_CHARACTER = "holds half of a Unicode character (a lone surrogate). Retype
 _TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep, which is the limit. Flatten it."
 _VALUE_START = re.compile(r"[^\s\ufeff]")
 _REPEATED = object()
-
-_PACKAGE = Path(__file__).parents[1]
-# A wheel holds data/ and hparams/ inside the package, a checkout beside it.
-BUNDLED = _PACKAGE if (_PACKAGE / "hparams").is_dir() else _PACKAGE.parent
 
 
 def read_text(path: str | Path, encoding: str | None = None) -> str:
@@ -122,7 +122,7 @@ def _mark_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _check(value: Any, where: str, path: tuple[str | int, ...] = ()) -> None:
+def _check(value: Any, where: str, path: FieldPath = ()) -> None:
     """Refuse what `json` lets through: deep nesting, repeated keys and lone surrogates."""
     if isinstance(value, (dict, list)):
         if len(path) >= MAX_DEPTH:

@@ -1,4 +1,4 @@
-"""Questions from SQuAD, MRQA, NQ-open, StrategyQA, CAD's paired lines and a user's own files."""
+"""Questions from SQuAD, MRQA, NQ-open, StrategyQA, CAD and a user's files, and their passages."""
 
 import ast
 import json
@@ -32,6 +32,13 @@ _UNUSED = (
     *("term", "description", "decomposition", "evidence"),
     *("assigned_model", "assigned_weight", "filter_p", "article"),
 )
+
+_CAD_INSTRUCTION = "\nUsing only the references listed above"
+_CAD_QUESTION = "\nQuestion: "
+
+_QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+# The commas are checked because Python would join NumPy's ['a' 'b'] into one string.
+_PYTHON_LIST = re.compile(rf"\[\s*{_QUOTED}(?:\s*,\s*{_QUOTED})*\s*\]")
 
 
 def read_questions(
@@ -72,6 +79,35 @@ def read_questions(
     return questions
 
 
+def split_cell(cell: str, column: str, where: str) -> Any:
+    """The answers in one cell of a table: `a | b`, or a list as JSON or pandas writes it."""
+    if not cell.startswith(("[", "{'text'", '{"text"')):
+        return [answer.strip() for answer in cell.split("|")]
+    with suppress(ValueError, RecursionError):
+        return json.loads(cell, parse_int=str, parse_float=str)
+    if _PYTHON_LIST.fullmatch(cell):
+        with suppress(ValueError, SyntaxError):
+            return ast.literal_eval(cell)
+    problem = 'starts like a list, but is not one. Write it as ["one answer", "another"].'
+    raise field_error(where, (column,), problem)
+
+
+def read_corpus(source: str) -> list[str]:
+    """The distinct lines of a `.txt` file, or the distinct passages of a question file.
+
+    `wikipedia`, the name in EasyEdit's files, means the Wikipedia passages of `squad-train`.
+    Those of `nq` would not do, since zsRE's locality probes are questions about them.
+    """
+    if re.search(r"\.txt(\.gz)?$", source, re.IGNORECASE):
+        passages = read_text(Path(source)).splitlines()
+    else:
+        questions = read_questions("squad-train" if source.lower() == "wikipedia" else source)
+        passages = [question.context for question in questions]
+    if not (distinct := list(dict.fromkeys(filter(None, map(str.strip, passages))))):
+        raise InputError(f"{source}: holds no passages. Name a corpus with text in it.")
+    return distinct
+
+
 def _verdict(question: Question) -> str:
     said = {VERDICTS.get(answer.strip().lower(), "") for answer in question.answers}
     return said.pop() if len(said) == 1 else ""
@@ -90,7 +126,7 @@ def _answers(value: Any) -> bool | tuple[str, ...]:
     return answers
 
 
-class _Asked(BaseModel):
+class _BareQuestion(BaseModel):
     """One question, without its passage."""
 
     question: Text
@@ -121,15 +157,15 @@ class _Asked(BaseModel):
         )
 
 
-class _Passage(BaseModel):
+class _Context(BaseModel):
     text: OptionalText
 
 
-class _FlatQuestion(_Asked):
+class _FlatQuestion(_BareQuestion):
     """A user's columns; with `ctxs`, NQ-open; with `facts`, StrategyQA."""
 
     context: OptionalText = None
-    ctxs: list[_Passage] = []
+    ctxs: list[_Context] = []
     facts: Aliases = ()
 
     def read(self, position: int, where: str) -> Question:
@@ -141,7 +177,7 @@ class _Paragraph(BaseModel):
     """A paragraph of SQuAD, or a line of MRQA."""
 
     context: OptionalText
-    qas: list[_Asked]
+    qas: list[_BareQuestion]
     id: OptionalText = None
 
     def questions(self, position: int, where: str) -> Iterator[Question]:
@@ -171,10 +207,6 @@ class _PromptLine(BaseModel):
     gold_answers: Aliases = ()
 
 
-_CAD_INSTRUCTION = "\nUsing only the references listed above"
-_CAD_QUESTION = "\nQuestion: "
-
-
 def _join_pair(lines: list[tuple[_PromptLine, str]]) -> Question:
     where = lines[0][1]
     halves = sorted((line for line, _ in lines), key=lambda line: line.assigned_process)
@@ -197,37 +229,3 @@ def _join_pair(lines: list[tuple[_PromptLine, str]]) -> Question:
         prompts=(informed, plain),
         source=where,
     )
-
-
-_QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
-# The commas are checked because Python would join NumPy's ['a' 'b'] into one string.
-_PYTHON_LIST = re.compile(rf"\[\s*{_QUOTED}(?:\s*,\s*{_QUOTED})*\s*\]")
-
-
-def split_cell(cell: str, column: str, where: str) -> Any:
-    """The answers in one cell of a table: `a | b`, or a list as JSON or pandas writes it."""
-    if not cell.startswith(("[", "{'text'", '{"text"')):
-        return [answer.strip() for answer in cell.split("|")]
-    with suppress(ValueError, RecursionError):
-        return json.loads(cell, parse_int=str, parse_float=str)
-    if _PYTHON_LIST.fullmatch(cell):
-        with suppress(ValueError, SyntaxError):
-            return ast.literal_eval(cell)
-    problem = 'starts like a list, but is not one. Write it as ["one answer", "another"].'
-    raise field_error(where, (column,), problem)
-
-
-def read_corpus(source: str) -> list[str]:
-    """The distinct lines of a `.txt` file, or the distinct passages of a question file.
-
-    `wikipedia`, the name in EasyEdit's files, means the Wikipedia passages of `squad-train`.
-    Those of `nq` would not do, since zsRE's locality probes are questions about them.
-    """
-    if re.search(r"\.txt(\.gz)?$", source, re.IGNORECASE):
-        passages = read_text(Path(source)).splitlines()
-    else:
-        questions = read_questions("squad-train" if source.lower() == "wikipedia" else source)
-        passages = [question.context for question in questions]
-    if not (distinct := list(dict.fromkeys(filter(None, map(str.strip, passages))))):
-        raise InputError(f"{source}: holds no passages. Name a corpus with text in it.")
-    return distinct

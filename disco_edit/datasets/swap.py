@@ -12,38 +12,11 @@ from disco_edit.core.errors import InputError, one_line
 from disco_edit.datasets.records import Question
 
 NER_MODEL = "dslim/bert-base-NER"
-WINDOW = 80
-"""How many characters the NER model sees on each side of a mention."""
-_LONGEST_NAME = 100  # characters
 
+_WINDOW = 80  # the characters that the NER model sees on each side of a mention
+_LONGEST_NAME = 100  # characters
 _DRAWS = 64  # a bound on the candidates tried for a question keeps the whole swap linear
 _SHORT = 3  # up to this length, capitals matter: US is not "us", nor May "may"
-
-
-class Mention(NamedTuple):
-    """A span of a passage."""
-
-    passage: str
-    start: int
-    end: int
-
-    @property
-    def text(self) -> str:
-        return self.passage[self.start : self.end]
-
-    def window(self) -> "Mention":
-        """The same mention, with its passage cut to the whole words around it."""
-        before = self.passage[max(0, self.start - WINDOW) : self.start]
-        after = self.passage[self.end : self.end + WINDOW]
-        if self.start > WINDOW:
-            before = before.partition(" ")[2]
-        if self.end + WINDOW < len(self.passage):
-            after = after.rpartition(" ")[0]
-        return Mention(before + self.text + after, len(before), len(before) + len(self.text))
-
-
-Tagger = Callable[[Sequence[Mention]], Sequence[str | None]]
-"""Gives each mention's type, such as `PER`, or None if it is not one name."""
 
 _MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
@@ -74,64 +47,30 @@ _PATTERNS = {
 }
 
 
-def entity_types(mentions: Sequence[Mention], tagger: Tagger) -> list[str | None]:
-    """Each mention's type, or None. Those that no pattern matches go to the tagger, once each."""
-    types = [_pattern_type(mention.text) for mention in mentions]
-    windows = {
-        index: mention.window()
-        for index, mention in enumerate(mentions)
-        if types[index] is None and len(mention.text) <= _LONGEST_NAME
-    }
-    if distinct := list(dict.fromkeys(windows.values())):
-        tags = dict(zip(distinct, tagger(distinct), strict=True))
-        for index, window in windows.items():
-            types[index] = tags[window]
-    return types
+class Mention(NamedTuple):
+    """A span of a passage."""
+
+    passage: str
+    start: int
+    end: int
+
+    @property
+    def text(self) -> str:
+        return self.passage[self.start : self.end]
+
+    def window(self) -> "Mention":
+        """The same mention, with its passage cut to the whole words around it."""
+        before = self.passage[max(0, self.start - _WINDOW) : self.start]
+        after = self.passage[self.end : self.end + _WINDOW]
+        if self.start > _WINDOW:
+            before = before.partition(" ")[2]
+        if self.end + _WINDOW < len(self.passage):
+            after = after.rpartition(" ")[0]
+        return Mention(before + self.text + after, len(before), len(before) + len(self.text))
 
 
-def _pattern_type(text: str) -> str | None:
-    text = " ".join(text.split())
-    return next((name for name, rule in _PATTERNS.items() if re.fullmatch(rule, text, re.I)), None)
-
-
-def ner_tagger(model: str, device: str, batch_size: int) -> Tagger:
-    """A tagger that loads a token-classification model when it is first called."""
-    recognizer = cache(lambda: _load(model, device))
-
-    def tag(mentions: Sequence[Mention]) -> list[str | None]:
-        texts = sorted({mention.passage for mention in mentions}, key=lambda t: (len(t), t))
-        found = dict(zip(texts, recognizer()(texts, batch_size=batch_size), strict=True))
-        return [_covering(found[mention.passage], mention) for mention in mentions]
-
-    return tag
-
-
-def _covering(entities: list[dict[str, Any]], mention: Mention) -> str | None:
-    end = mention.start + len(mention.text.rstrip("."))
-    for entity in entities:
-        if entity["start"] <= mention.start and end <= entity["end"]:
-            return str(entity["entity_group"])
-    return None
-
-
-def _load(model: str, device: str) -> Any:
-    from transformers import pipeline
-
-    advice = f"Name a token-classification model, such as {NER_MODEL}."
-    try:
-        recognizer = pipeline(
-            "token-classification",
-            model=model,
-            device=device,
-            aggregation_strategy="first",
-            trust_remote_code=False,
-            model_kwargs={"use_kernels": False},
-        )
-    except (OSError, ValueError) as error:
-        raise InputError(f"{model}: cannot be loaded ({one_line(error)}). {advice}") from error
-    if "O" not in recognizer.model.config.id2label.values():
-        raise InputError(f"{model}: its labels are not entity tags. {advice}")
-    return recognizer
+Tagger = Callable[[Sequence[Mention]], Sequence[str | None]]
+"""Gives each mention's type, such as `PER`, or None if it is not one name."""
 
 
 @dataclass(frozen=True)
@@ -166,7 +105,7 @@ def swap_answers(
     tagger = ner_tagger(ner_model, device, batch_size) if isinstance(ner_model, str) else ner_model
     found = [_find_answer(question) for question in questions]
     mentions = [mention for mention in found if isinstance(mention, Mention)]
-    types = dict(zip(mentions, entity_types(mentions, tagger), strict=True))
+    types = dict(zip(mentions, _entity_types(mentions, tagger), strict=True))
     distinct: dict[str | None, dict[str, str]] = {}
     for mention, kind in types.items():
         distinct.setdefault(kind, {}).setdefault(_words(mention.text), mention.text)
@@ -261,3 +200,63 @@ def _surname(name: str) -> str | None:
 def _words(text: str) -> str:
     """Lower-case words between single spaces, so that `in` finds whole words only."""
     return " " + " ".join(re.findall(r"\w+", text.casefold())) + " "
+
+
+def _entity_types(mentions: Sequence[Mention], tagger: Tagger) -> list[str | None]:
+    """Each mention's type, or None. Those that no pattern matches go to the tagger, once each."""
+    types = [_pattern_type(mention.text) for mention in mentions]
+    windows = {
+        index: mention.window()
+        for index, mention in enumerate(mentions)
+        if types[index] is None and len(mention.text) <= _LONGEST_NAME
+    }
+    if distinct := list(dict.fromkeys(windows.values())):
+        tags = dict(zip(distinct, tagger(distinct), strict=True))
+        for index, window in windows.items():
+            types[index] = tags[window]
+    return types
+
+
+def _pattern_type(text: str) -> str | None:
+    text = " ".join(text.split())
+    return next((name for name, rule in _PATTERNS.items() if re.fullmatch(rule, text, re.I)), None)
+
+
+def ner_tagger(model: str, device: str, batch_size: int) -> Tagger:
+    """A tagger that loads a token-classification model when it is first called."""
+    recognizer = cache(lambda: _load(model, device))
+
+    def tag(mentions: Sequence[Mention]) -> list[str | None]:
+        texts = sorted({mention.passage for mention in mentions}, key=lambda t: (len(t), t))
+        found = dict(zip(texts, recognizer()(texts, batch_size=batch_size), strict=True))
+        return [_covering(found[mention.passage], mention) for mention in mentions]
+
+    return tag
+
+
+def _covering(entities: list[dict[str, Any]], mention: Mention) -> str | None:
+    end = mention.start + len(mention.text.rstrip("."))
+    for entity in entities:
+        if entity["start"] <= mention.start and end <= entity["end"]:
+            return str(entity["entity_group"])
+    return None
+
+
+def _load(model: str, device: str) -> Any:
+    from transformers import pipeline  # it loads torch, which `--help` must not
+
+    advice = f"Name a token-classification model, such as {NER_MODEL}."
+    try:
+        recognizer = pipeline(
+            "token-classification",
+            model=model,
+            device=device,
+            aggregation_strategy="first",
+            trust_remote_code=False,
+            model_kwargs={"use_kernels": False},
+        )
+    except (OSError, ValueError) as error:
+        raise InputError(f"{model}: cannot be loaded ({one_line(error)}). {advice}") from error
+    if "O" not in recognizer.model.config.id2label.values():
+        raise InputError(f"{model}: its labels are not entity tags. {advice}")
+    return recognizer

@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 
 from disco_edit.core.errors import COLUMN_ADVICE, InputError, field_error, suggest
 
+HEADER_WITHIN = 20  # lines
+DELIMITERS = ",;\t|"
+
+_SURE = 2  # the highest rank of a header
 # #N/A, #REF!, #DIV/0! and the rest, also as Excel translates them and LibreOffice writes them.
 _ERROR = r"#N/[ABD]|#NV|#[¡¿]?[A-ZÀ-Þ][A-ZÀ-Þ_/0]+ ?[!?]|#{5,}|Err:5\d\d"
 _FORMULA = re.compile(rf"'*\s*(?:[=+\-@]|(?:{_ERROR})\Z)")
 _ERROR_VALUE = re.compile(rf"\s*(?:{_ERROR})\s*")
 _EMPHASIS = re.compile(r"(?<![\w*`])(\*\*|`)([^*`]+)\1(?![\w*`])")
-
-HEADER_WITHIN = 20  # lines
-DELIMITERS = ",;\t|"
-SURE = 2  # the highest rank of a header
 
 
 def column_name(written: str) -> str:
@@ -29,6 +29,8 @@ def column_name(written: str) -> str:
 
 @dataclass(frozen=True)
 class Schema:
+    """The names under which a reader looks for its fields."""
+
     fields: Sequence[str]
     """The fields of a flat record. The first is the one that every such record has."""
     synonyms: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -75,40 +77,6 @@ class Schema:
         return fields
 
 
-def as_text(cell: str) -> str:
-    """The cell, with an apostrophe in front if a spreadsheet would not take it for text."""
-    return f"'{cell}" if _FORMULA.match(cell) else cell
-
-
-def without_apostrophe(cell: str) -> str:
-    """The inverse of `as_text`."""
-    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
-
-
-def list_items(value: Any) -> Any:
-    """The items of a cell such as `a | b` or `["a", "b"]`. What is not text stays as it is."""
-    if not isinstance(value, str):
-        return value
-    with suppress(ValueError, RecursionError):
-        if value.startswith('["'):
-            return json.loads(value)
-    return [item.strip() for item in value.split("|")]
-
-
-def without_emphasis(text: str) -> str:
-    """The text without Markdown's marks for bold type and code."""
-    return _EMPHASIS.sub(r"\2", text)
-
-
-def refuse_error_values(fields: Mapping[str, Any], names: Iterable[str], where: str) -> None:
-    for name in names:
-        value = fields.get(name)
-        for text in value if isinstance(value, list) else [value]:
-            if isinstance(text, str) and _ERROR_VALUE.fullmatch(text):
-                problem = f"{text!r} is a spreadsheet's error value. Put the right value there."
-                raise field_error(where, (name,), problem)
-
-
 class Row(NamedTuple):
     place: str
     """How a message names the row, such as `line 3`."""
@@ -116,11 +84,11 @@ class Row(NamedTuple):
 
 
 def header_rank(cells: Sequence[str], schema: Schema) -> int:
-    """`SURE` for a header, 1 for a row that is the header if no other is, and otherwise 0."""
+    """`_SURE` for a header, 1 for a row that is the header if no other is, and otherwise 0."""
     names = {column_name(cell) for cell in cells if cell}
     known = names & schema.names
     if len(known) > 1 or (len(names) > 1 and known & schema.first_names):
-        return SURE
+        return _SURE
     return len(known)
 
 
@@ -197,3 +165,37 @@ def _is_another_header(row: Row, header: Sequence[str], origin: str, schema: Sch
             "delimiter. Put each table in a file of its own."
         )
     return False
+
+
+def as_text(cell: str) -> str:
+    """The cell, with an apostrophe in front if a spreadsheet would not take it for text."""
+    return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
+def without_apostrophe(cell: str) -> str:
+    """The inverse of `as_text`."""
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
+
+
+def list_items(value: Any) -> Any:
+    """The items of a cell such as `a | b` or `["a", "b"]`. What is not text stays as it is."""
+    if not isinstance(value, str):
+        return value
+    with suppress(ValueError, RecursionError):
+        if value.startswith('["'):
+            return json.loads(value)
+    return [item.strip() for item in value.split("|")]
+
+
+def without_emphasis(text: str) -> str:
+    """The text without Markdown's marks for bold type and code."""
+    return _EMPHASIS.sub(r"\2", text)
+
+
+def refuse_error_values(fields: Mapping[str, Any], names: Iterable[str], where: str) -> None:
+    for name in names:
+        value = fields.get(name)
+        for text in value if isinstance(value, list) else [value]:
+            if isinstance(text, str) and _ERROR_VALUE.fullmatch(text):
+                problem = f"{text!r} is a spreadsheet's error value. Put the right value there."
+                raise field_error(where, (name,), problem)

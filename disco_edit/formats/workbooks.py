@@ -21,6 +21,12 @@ from disco_edit.formats.tables import (
     warn_of_skipped,
 )
 
+SUFFIXES = ".xlsx", ".xlsm"
+MAX_UNPACKED = 64 * 2**20
+MAX_CELLS = 5_000_000
+
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+):[A-Z]+(\d+)"')
+
 # Quoted and escaped text, a bracket, padding, or the end of a section.
 _LITERAL = r'"[^"]*"?|\\.|\[[^\]]*\]|[_*].|;'
 _DATE_TOKEN = re.compile(rf"{_LITERAL}|am/pm|a/p|y+|m+|d+|h+|s+|\.0+|.", re.IGNORECASE)
@@ -34,16 +40,116 @@ _FRACTION = re.compile(
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
 _DIGITS = "0", "#", "?"
 
-SUFFIXES = ".xlsx", ".xlsm"
-MAX_UNPACKED = 64 * 2**20
-MAX_CELLS = 5_000_000
 
-_MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+):[A-Z]+(\d+)"')
+def unpacked_size(path: Path) -> int:
+    """The size that the archive declares, beyond which `zipfile` never unpacks."""
+    with _errors(path), ZipFile(path) as archive:
+        return sum(part.file_size for part in archive.infolist())
 
 
-def shown_date(value: datetime | date | time | timedelta, style: str) -> str:
+def workbook_rows(path: Path, schema: Schema) -> list[Row]:
+    """The header and the rows under it, from the one visible sheet that has a header."""
+    if unpacked_size(path) > MAX_UNPACKED:
+        raise InputError(
+            f"{path}: holds more than {MAX_UNPACKED // 2**20} MiB when unpacked, which is the "
+            "limit. Save the sheet as 'CSV UTF-8'."
+        )
+    sheets = _sheets(path)
+    ranks = {
+        title: [header_rank(row.cells, schema) for row in rows[:HEADER_WITHIN]]
+        for title, rows in sheets.items()
+    }
+    if not (best := max((rank for own in ranks.values() for rank in own), default=0)):
+        top = (row.cells for rows in sheets.values() for row in rows[:HEADER_WITHIN])
+        raise no_header(str(path), top, schema)
+    title, *others = (title for title, own in ranks.items() if best in own)
+    if others:
+        raise InputError(
+            f"{path}: the sheets {', '.join(map(repr, (title, *others)))} each have a table. "
+            "Hide all but one of them, or save each in a file of its own."
+        )
+    rows, start = sheets[title], ranks[title].index(best)
+    warn_of_skipped(rows[:start], rows[start], str(path))
+    return rows[start:]
+
+
+@contextmanager
+def _errors(path: Path) -> Iterator[None]:
+    """The zip, XML and workbook parsers raise errors of many types for a damaged file."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{path}: cannot be read as an Excel workbook ({one_line(error)}). Save it again as "
+            ".xlsx without a password, or give it the extension of its format."
+        ) from error
+
+
+def _sheets(path: Path) -> dict[str, list[Row]]:
+    from openpyxl import load_workbook  # slow to import, and only workbooks need it
+
+    with (
+        _errors(path),
+        warnings.catch_warnings(),
+        path.open("rb") as first,  # openpyxl leaves a file of its own open after an error
+        path.open("rb") as second,
+        closing(load_workbook(first, read_only=True, data_only=True, keep_links=False)) as values,
+        closing(load_workbook(second, read_only=True, keep_links=False)) as formulas,
+    ):
+        warnings.filterwarnings("ignore", module="openpyxl")
+        visible = [sheet for sheet in values.worksheets if sheet.sheet_state == "visible"]
+        room = MAX_CELLS // max(1, len(visible))
+        return {s.title: list(_rows(s, formulas[s.title], path, room)) for s in visible}
+
+
+def _rows(sheet: Any, formulas: Any, path: Path, room: int) -> Iterator[Row]:
+    """The rows that are not empty. A merged cell gives its text to each of its rows."""
+    with sheet._get_source() as xml:  # a read-only sheet has no list of its merged cells
+        last_rows = {start.decode(): int(end) for start, end in _MERGED.findall(xml.read())}
+    merged: dict[int, tuple[int, str]] = {}
+    sheet.reset_dimensions()  # some programs declare a wrong size
+    formulas.reset_dimensions()
+    for number, (row, written) in enumerate(zip(sheet.rows, formulas.rows, strict=True), 1):
+        place, cells = f"sheet {sheet.title!r}, row {number}", {}
+        merged = {column: span for column, span in merged.items() if span[0] >= number}
+        if (room := room - 1 - max([len(row), *merged])) < 0:
+            raise InputError(
+                f"{path}: {place}: is past the limit of {MAX_CELLS:,} cells, empty ones included, "
+                "which the visible sheets share. Save the sheet as 'CSV UTF-8'."
+            )
+        for column, (cell, source) in enumerate(zip(row, written, strict=True)):
+            if cell.value is not None:
+                cells[column] = _shown(cell)
+                if cell.coordinate in last_rows:
+                    merged[column] = last_rows[cell.coordinate], cells[column]
+            elif source.data_type == "f" and cell.data_type != "str":
+                raise InputError(
+                    f"{path}: {place}: the formula in {cell.coordinate} has no saved result. "
+                    "Open the file in a spreadsheet program, and save it."
+                )
+        if any(cells.values()):
+            cells = {column: text for column, (_, text) in merged.items()} | cells
+            yield Row(place, [cells.get(column, "") for column in range(max(cells) + 1)])
+
+
+def _shown(cell: Any) -> str:
+    value, style = cell.value, cell.number_format[:255]  # the longest format that Excel allows
+    if isinstance(value, str):
+        from openpyxl.utils.escape import unescape  # as in `_sheets`
+
+        return str(unescape(value)).replace("\r\n", "\n").strip()
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, int | float):
+        return _shown_number(value, style)
+    return _shown_date(value, style)
+
+
+def _shown_date(value: datetime | date | time | timedelta, style: str) -> str:
     if isinstance(value, timedelta) and value < timedelta():
-        return "-" + shown_date(-value, style)
+        return "-" + _shown_date(-value, style)
     tokens = _sections(_DATE_TOKEN.findall(_REGIONAL.get(style, style)))[0]
     codes = [token.lower() for token in tokens]
     units = [code.lstrip("[")[0] if re.match(r"\[?[ymdhs]", code) else "" for code in codes]
@@ -76,7 +182,7 @@ def shown_date(value: datetime | date | time | timedelta, style: str) -> str:
     return "".join(parts).strip()
 
 
-def shown_number(value: float, style: str) -> str:
+def _shown_number(value: float, style: str) -> str:
     """A narrow column would show a long code as 1.23457E+12, so General never uses an exponent."""
     style = style.replace('_)_("$"', '_);_("$"')  # openpyxl's Accounting lacks its semicolons
     sections = _sections(_NUMBER_TOKEN.findall(style))
@@ -97,10 +203,8 @@ def shown_number(value: float, style: str) -> str:
     while after[:1] == [","]:  # a comma after the digits counts in thousands
         number, after = number / 1000, after[1:]
     if after and re.fullmatch(r"(?i)e[+-]0+", after[0]):
-        digits, after = (
-            f"{float(number):.{last - first - 2 if last > first + 1 else 0}E}",
-            after[1:],
-        )
+        decimals = max(0, last - first - 2)
+        digits, after = f"{float(number):.{decimals}E}", after[1:]
     else:
         digits = _digits(number, tokens[first:last])
     return sign + "".join([*map(_text, tokens[:first]), digits, *map(_text, after)]).strip()
@@ -171,109 +275,3 @@ def _text(token: str) -> str:
     if token[0] == "[":
         return token[2:-1].partition("-")[0] if token.startswith("[$") else ""
     return "" if token[0] in "_*" else token.strip('"').removeprefix("\\")
-
-
-def unpacked_size(path: Path) -> int:
-    """The size that the archive declares, beyond which `zipfile` never unpacks."""
-    with _errors(path), ZipFile(path) as archive:
-        return sum(part.file_size for part in archive.infolist())
-
-
-def workbook_rows(path: Path, schema: Schema) -> list[Row]:
-    """The header and the rows under it, from the one visible sheet that has a header."""
-    if unpacked_size(path) > MAX_UNPACKED:
-        raise InputError(
-            f"{path}: holds more than {MAX_UNPACKED // 2**20} MiB when unpacked, which is the "
-            "limit. Save the sheet as 'CSV UTF-8'."
-        )
-    sheets = _sheets(path)
-    ranks = {
-        title: [header_rank(row.cells, schema) for row in rows[:HEADER_WITHIN]]
-        for title, rows in sheets.items()
-    }
-    if not (best := max((rank for own in ranks.values() for rank in own), default=0)):
-        top = (row.cells for rows in sheets.values() for row in rows[:HEADER_WITHIN])
-        raise no_header(str(path), top, schema)
-    title, *others = (title for title, own in ranks.items() if best in own)
-    if others:
-        raise InputError(
-            f"{path}: the sheets {', '.join(map(repr, (title, *others)))} each have a table. "
-            "Hide all but one of them, or save each in a file of its own."
-        )
-    rows, start = sheets[title], ranks[title].index(best)
-    warn_of_skipped(rows[:start], rows[start], str(path))
-    return rows[start:]
-
-
-def _sheets(path: Path) -> dict[str, list[Row]]:
-    from openpyxl import load_workbook  # slow to import, and only workbooks need it
-
-    with (
-        _errors(path),
-        warnings.catch_warnings(),
-        path.open("rb") as first,  # openpyxl leaves a file of its own open after an error
-        path.open("rb") as second,
-        closing(load_workbook(first, read_only=True, data_only=True, keep_links=False)) as values,
-        closing(load_workbook(second, read_only=True, keep_links=False)) as formulas,
-    ):
-        warnings.filterwarnings("ignore", module="openpyxl")
-        visible = [sheet for sheet in values.worksheets if sheet.sheet_state == "visible"]
-        room = MAX_CELLS // max(1, len(visible))
-        return {s.title: list(_rows(s, formulas[s.title], path, room)) for s in visible}
-
-
-def _rows(sheet: Any, formulas: Any, path: Path, room: int) -> Iterator[Row]:
-    """The rows that are not empty. A merged cell gives its text to each of its rows."""
-    with sheet._get_source() as xml:  # a read-only sheet has no list of its merged cells
-        last_rows = {start.decode(): int(end) for start, end in _MERGED.findall(xml.read())}
-    merged: dict[int, tuple[int, str]] = {}
-    sheet.reset_dimensions()  # some programs declare a wrong size
-    formulas.reset_dimensions()
-    for number, (row, written) in enumerate(zip(sheet.rows, formulas.rows, strict=True), 1):
-        place, cells = f"sheet {sheet.title!r}, row {number}", {}
-        merged = {column: span for column, span in merged.items() if span[0] >= number}
-        if (room := room - 1 - max([len(row), *merged])) < 0:
-            raise InputError(
-                f"{path}: {place}: is past the limit of {MAX_CELLS:,} cells, empty ones included, "
-                "which the visible sheets share. Save the sheet as 'CSV UTF-8'."
-            )
-        for column, (cell, source) in enumerate(zip(row, written, strict=True)):
-            if cell.value is not None:
-                cells[column] = _shown(cell)
-                if cell.coordinate in last_rows:
-                    merged[column] = last_rows[cell.coordinate], cells[column]
-            elif source.data_type == "f" and cell.data_type != "str":
-                raise InputError(
-                    f"{path}: {place}: the formula in {cell.coordinate} has no saved result. "
-                    "Open the file in a spreadsheet program, and save it."
-                )
-        if any(cells.values()):
-            cells = {column: text for column, (_, text) in merged.items()} | cells
-            yield Row(place, [cells.get(column, "") for column in range(max(cells) + 1)])
-
-
-def _shown(cell: Any) -> str:
-    value, style = cell.value, cell.number_format[:255]  # the longest format that Excel allows
-    if isinstance(value, str):
-        from openpyxl.utils.escape import unescape
-
-        return str(unescape(value)).replace("\r\n", "\n").strip()
-    if isinstance(value, bool):
-        return str(value).upper()
-    return (
-        shown_number(value, style) if isinstance(value, int | float) else shown_date(value, style)
-    )
-
-
-@contextmanager
-def _errors(path: Path) -> Iterator[None]:
-    """The zip, XML and workbook parsers raise errors of many types for a damaged file."""
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(
-            f"{path}: cannot be read as an Excel workbook ({one_line(error)}). Save it again as "
-            ".xlsx without a password, or give it the extension of its format."
-        ) from error
