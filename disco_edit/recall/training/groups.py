@@ -12,8 +12,8 @@ from zlib import crc32
 
 from disco_edit.core.facts import Fact, new_fact
 from disco_edit.core.files import BUNDLED, read_json, read_text
+from disco_edit.datasets.catalog import GATE_DATA
 from disco_edit.datasets.edits import read_edits
-from disco_edit.datasets.gate_data import GATE_DATA
 from disco_edit.datasets.labelled import LabelledQuestion
 from disco_edit.datasets.records import Edit, facts_of
 

@@ -17,7 +17,7 @@ from disco_edit.core.facts import MAX_CHARACTERS, Fact, normalised
 from disco_edit.core.files import read_json, read_text
 from disco_edit.core.messages import MAX_QUESTION
 from disco_edit.core.text import windows, words
-from disco_edit.datasets.gate_data import GATE_DATA
+from disco_edit.datasets.catalog import GATE_DATA
 from disco_edit.datasets.labelled import LabelledQuestion
 from disco_edit.datasets.questions import read_questions
 from disco_edit.recall.training.groups import Group

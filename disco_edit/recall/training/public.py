@@ -8,8 +8,8 @@ from random import Random
 
 from disco_edit.core.files import read_json, read_text
 from disco_edit.core.text import mentions, words
+from disco_edit.datasets.catalog import GATE_DATA
 from disco_edit.datasets.edits import read_edits, read_pool
-from disco_edit.datasets.gate_data import GATE_DATA
 from disco_edit.datasets.questions import read_questions
 from disco_edit.datasets.records import Edit
 from disco_edit.recall.encoder import Encoder
