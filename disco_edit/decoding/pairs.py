@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from disco_edit.decoding.model_runner import Change
+from disco_edit.decoding.model_runner import WeightChange
 from disco_edit.decoding.rules import RULES, Rule
 from disco_edit.decoding.text import Chat, Prompt
 
@@ -28,7 +28,7 @@ class Pair:
     """Whether the plain stream follows the original answer instead of the chosen tokens."""
     draw: int = 0
     """Pairs that differ only in this number are sampled independently."""
-    delta: Callable[[], Change] | None = None
+    delta: Callable[[], WeightChange] | None = None
     """Computes the weight change of the informed stream, when that stream is about to run."""
     source: str = field(default="the question", compare=False)
     """How an error message names this pair."""

@@ -14,7 +14,7 @@ from disco_edit.core.errors import InputError
 from disco_edit.decoding import rules
 from disco_edit.decoding.batch import Batch, Sizing
 from disco_edit.decoding.distributions import NOT_FINITE, Distributions, candidates
-from disco_edit.decoding.model_runner import Change
+from disco_edit.decoding.model_runner import WeightChange
 from disco_edit.decoding.pairs import Outcome, Pair
 from disco_edit.decoding.prefix_cache import PrefixCache
 from disco_edit.decoding.requests import ContextWindow, GenerationParams, Request
@@ -25,7 +25,7 @@ from disco_edit.devices import is_out_of_memory
 _REFILL_AT = 0.75  # requests join when the batch is this full or less, so that a prefill is large
 _SYNC_ON_CPU, _SYNC_ON_ACCELERATOR = 1, 4  # decode steps between device syncs
 
-BatchKey = tuple[Callable[[], Change] | None, bool]
+BatchKey = tuple[Callable[[], WeightChange] | None, bool]
 """What the requests of a batch have in common: their weight delta, and whether each runs alone."""
 
 

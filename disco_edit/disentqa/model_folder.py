@@ -14,12 +14,11 @@ from pydantic import AfterValidator, ConfigDict, Field, JsonValue
 
 from disco_edit.core.errors import InputError
 from disco_edit.core.files import read_json
-from disco_edit.core.settings import build, read_yaml
+from disco_edit.core.settings import Count, build, read_yaml
 from disco_edit.disentqa.examples import Example
 from disco_edit.disentqa.variants import CONFIG_KEY, FORMAT_VERSION, variant_name
 from disco_edit.evaluation import results
 from disco_edit.methods.hparams import locate
-from disco_edit.methods.weights.hparams import Count
 
 
 @pydantic.dataclasses.dataclass(

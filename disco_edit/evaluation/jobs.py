@@ -14,9 +14,8 @@ from pydantic.dataclasses import dataclass
 
 from disco_edit.core.errors import InputError, suggest
 from disco_edit.core.files import read_json
-from disco_edit.core.settings import build, column_map, given, read_yaml, select
+from disco_edit.core.settings import Count, build, column_map, given, read_yaml, select
 from disco_edit.evaluation.results import SUMMARY, Checkpoint, differing, folder_name
-from disco_edit.methods.weights.hparams import Count
 
 T = TypeVar("T")
 

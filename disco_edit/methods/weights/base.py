@@ -12,7 +12,7 @@ from disco_edit.caching import digest
 from disco_edit.core.errors import InputError
 from disco_edit.datasets.records import Edit
 from disco_edit.decoding.delta import Delta
-from disco_edit.decoding.model_runner import Change, ModelRunner
+from disco_edit.decoding.model_runner import ModelRunner, WeightChange
 from disco_edit.decoding.pairs import Pair
 from disco_edit.decoding.rules import get_rule
 from disco_edit.methods.base import Query, Setup
@@ -21,7 +21,7 @@ from disco_edit.methods.weights.hparams import WeightHyperParams
 from disco_edit.methods.weights.modules import EditedModules
 from disco_edit.methods.weights.rewrites import Rewrite, rewrite, subject_span
 
-Group = tuple[Rewrite, ...]
+Rewrites = tuple[Rewrite, ...]
 """The facts of one edit."""
 
 
@@ -35,7 +35,7 @@ class WeightMethod(ABC):
         self.hparams, self.setup = hparams, setup
         self.runner = setup.engine.runner
         self.rule = get_rule(hparams.decoder, **hparams.rule_options())
-        self.applied: Change | None = None
+        self.applied: WeightChange | None = None
         """In a sequential run, all edits so far."""
 
     @classmethod  # noqa: B027
@@ -51,11 +51,11 @@ class WeightMethod(ABC):
         """The edit in the hashable form that the method works on."""
 
     @abstractmethod
-    def change(self, groups: tuple[Any, ...], index: int) -> Change:
+    def change(self, groups: tuple[Any, ...], index: int) -> WeightChange:
         """The change that makes one of these groups apply on its own."""
 
     @abstractmethod
-    def apply(self, edits: Sequence[Edit]) -> Change:
+    def apply(self, edits: Sequence[Edit]) -> WeightChange:
         """From now on, every question is asked under all of these edits.
 
         A later call must give the earlier edits again, and then its new ones.
@@ -81,7 +81,7 @@ class WeightMethod(ABC):
         """The pair that continues a text under all edits so far."""
         return Pair(text, text, self.rule, delta=self._change) if self.applied else Pair.alone(text)
 
-    def _change(self, groups: tuple[Any, ...] = (), index: int = 0) -> Change:
+    def _change(self, groups: tuple[Any, ...] = (), index: int = 0) -> WeightChange:
         with self.runner.lock:
             return self.applied or self.change(groups, index)
 
@@ -165,7 +165,7 @@ class LayerMethod(DeltaMethod):
         for fact in edit.facts if _fact_token(hparams) != "last" else ():
             subject_span(fact, edit.source)
 
-    def group(self, edit: Edit) -> Group:
+    def group(self, edit: Edit) -> Rewrites:
         facts, fact_token = edit.stripped().facts, _fact_token(self.hparams)
         return tuple(rewrite(self.setup, f, edit.source, self.prefixes, fact_token) for f in facts)
 
