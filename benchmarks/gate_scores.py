@@ -52,7 +52,7 @@ BINS = 0, 0.1, 0.3, 0.5, 0.7, 0.85, 0.95, 1.001
 Explained = list[tuple[LabelledQuestion, list[Candidate]]]
 
 
-def groups(name: str, tune: bool) -> Iterable[Group]:
+def groups_of(name: str, tune: bool) -> Iterable[Group]:
     if name in EDITS:
         return EDITS[name](tune)
     if name not in PEOPLE:
@@ -162,7 +162,7 @@ def main() -> None:
 
     of_people: Explained = []
     for name in flags.sets:
-        for group in groups(name, flags.tune):
+        for group in groups_of(name, flags.tune):
             options = {"sentence_model": flags.sentence_model, "gate": flags.gate}
             memory = Memory(threshold=flags.threshold, **options)
             memory.put_all(group.facts)

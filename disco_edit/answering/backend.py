@@ -13,7 +13,7 @@ Steps = Generator[str, None, T]
 which is often empty. Closing it aborts what it has asked for."""
 
 
-class Generation(Protocol):
+class Pending(Protocol):
     """One text in progress. When it is finished, it has an outcome or an error."""
 
     finished: bool
@@ -31,7 +31,7 @@ class Backend(Protocol):
     def saturated(self) -> bool:
         """Whether a further request would only wait."""
 
-    def add(self, pair: Pair, params: GenerationParams) -> Generation: ...
+    def add(self, pair: Pair, params: GenerationParams) -> Pending: ...
 
     def abort(self, request: Any) -> None: ...
 

@@ -55,7 +55,7 @@ def test_the_tokens_are_those_of_the_authors_code(cli, data_dir, tmp_path):
         entry = post["locality"]["neighborhood_acc"]
         found = {"pre": entry["pre_ids"], "post": entry["post_ids"], "gold": entry["golden_ids"]}
         same += found == theirs["locality"]
-    assert same >= 396
+    assert same == 400
     portability = read(tmp_path / "summary.json")["metrics"]["portability"]
     printed_by_the_authors = {"f1_paper": 21.26, "em": 0, "oe": 11.78, "te": 28.91}
     for name, figure in printed_by_the_authors.items():
