@@ -11,7 +11,7 @@ from dataclasses import replace
 from statistics import fmean
 
 from chat_scores import named_rule, paired
-from gate_scores import last_of_each_subject, share
+from gate_scores import share
 
 from disco_edit import Editor
 from disco_edit.answering.backend import results
@@ -25,6 +25,7 @@ from disco_edit.decoding.loading import load_model
 from disco_edit.evaluation.metrics import interval, word_scores
 from disco_edit.methods.base import Query
 from disco_edit.methods.examples import hop_prompt
+from disco_edit.recall.training.groups import last_of_each_subject
 
 # For each set: its data, its group of probes, and the first record that is not for tuning.
 SETS = {

@@ -103,6 +103,9 @@ class GenerationParams:
             sampling=Sampling.from_options(sampling),
         )
 
+    def stripped(self, text: str) -> str:
+        return text.strip() if self.strip else text
+
     def before_stop(self, text: str) -> str:
         return min((text.partition(stop)[0] for stop in self.stop), key=len, default=text)
 
@@ -196,7 +199,7 @@ class Request:
         for stop in self.params.stop:
             begun = [size for size in range(1, len(stop)) if text.endswith(stop[:size])]
             text = text[: len(text) - max(begun, default=0)]
-        return self._stripped(text)
+        return self.params.stripped(text)
 
     def result(self) -> Outcome:
         if not self.ids:  # the reasoning took every token
@@ -209,7 +212,7 @@ class Request:
         if reason == "stop" and self._decode(self.ids[:-1]).startswith(text.rstrip()):
             count -= 1
         probs = [row[0] for row in self._statistics[:count]]
-        text = self._stripped(text)
+        text = self.params.stripped(text)
         answer = Output(text, self.ids[:count], probs, [], tuple(self.ids[count:]), reason)
         contrasted = [self.is_contrasted(step) for step in range(len(self.ids))]
         divergences = [row[1] for row in self._statistics[: sum(contrasted)]]
@@ -222,9 +225,6 @@ class Request:
             trace(self.pair.rule, answer, per_token, contrasted, self._codec),
             len(self.informed),
         )
-
-    def _stripped(self, text: str) -> str:
-        return text.strip() if self.params.strip else text
 
     def _decode(self, ids: Sequence[int]) -> str:
         return self._codec.decode(ids) if self.params.strip else self._codec.continuation(ids)

@@ -24,19 +24,12 @@ def delta():
     return Delta({"model.layers.0.self_attn.o_proj.weight": [change]})
 
 
-def ask_again(pair, answer):
-    return (
-        replace(pair, informed=f"{answer.text}!", next_step=None) if len(answer.ids) % 2 else None
-    )
-
-
 PAIRS = st.builds(
     replace,
     st.sampled_from(pairs()[:5]),
     rule=st.sampled_from([get_rule(name) for name in ("disco", "regular", "cad", "coiecd")]),
     own_prefix=st.booleans(),
     delta=st.sampled_from([None, None, delta]),
-    next_step=st.sampled_from([None, ask_again]),
 ) | st.just(Pair.alone(pairs()[0].plain))
 PARAMS = st.builds(
     GenerationParams,

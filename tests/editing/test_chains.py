@@ -1,13 +1,15 @@
 """Questions that lead through several facts, and reversed questions."""
 
 import pytest
+from scripted import Scripted
 
 from disco_edit import Editor, Fact, Memory
+from disco_edit.answering.backend import results
+from disco_edit.answering.steps import recall
 from disco_edit.core.messages import Conversation
 from disco_edit.datasets import read_edits
 from disco_edit.datasets.records import facts_of
 from disco_edit.methods.base import Query
-from disco_edit.methods.retrieval import with_recalled_facts
 from disco_edit.recall.relations import first_entity
 
 AUTHOR = Fact("Who is the author of Dracula?", "Jane Austen", "Dracula")
@@ -18,15 +20,12 @@ KNOWN = {"of Dracula": "Jane Austen", "of Jane Austen": "Peru", "capital of Peru
 
 
 def followed(facts, question):
-    """The query, after a stand-in for the model has answered the unedited hops."""
-
-    def answer_hops(questions):
-        return [next((a for text, a in KNOWN.items() if text in q), "") for q in questions]
-
+    """The query, after a scripted model has answered the unedited hops."""
+    backend = Scripted(lambda asked: next((a for text, a in KNOWN.items() if text in asked), ""))
     memory = Memory()
     memory.put_all(facts)
     query = Query(Conversation.of(question).messages)
-    return with_recalled_facts([query], memory, answer_hops)[0]
+    return next(results(backend, [recall(backend, memory, query, str)]))
 
 
 @pytest.mark.parametrize(
@@ -37,8 +36,8 @@ def followed(facts, question):
 def test_any_hop_may_be_unedited(stored):
     query = followed(stored[::-1], QUESTION)
     last = "Cusco" if CAPITAL in stored else "Lima"
-    assert [hop.target for hop in query.chain.hops] == ["Jane Austen", "Peru", last]
-    assert query.chain.complete
+    assert [hop.target for hop in query.told] == ["Jane Austen", "Peru", last]
+    assert query.used[-1].need == "answer"
     assert query.facts == stored
 
 
@@ -48,12 +47,12 @@ def test_a_later_hop_does_not_follow_an_outdated_fact(first_hop):
     question = "What is the country of citizenship of the author of Dracula?"
     query = followed([*first_hop, CITIZEN, newer], question)
     assert newer in query.facts
-    assert CITIZEN not in query.facts or query.newest == {newer.prompt}
+    assert CITIZEN not in query.facts or [one.fact for one in query.used if one.newest] == [newer]
 
 
 def test_a_chain_that_meets_no_stored_fact_is_left_to_the_model():
     query = followed([Fact("What is the capital of Chile?", "Arica", "Chile")], QUESTION)
-    assert (query.chain, query.facts) == (None, [])
+    assert query.used == query.facts == []
 
 
 def test_an_mquake_record_is_a_chain_that_is_found_whole(data_dir):

@@ -4,12 +4,7 @@ import io
 
 import pytest
 
-from disco_edit import Editor, Fact, InputError, Memory
-from disco_edit.decoding import Pair
-from disco_edit.decoding.pairs import Output
-from disco_edit.decoding.text import Chat
-from disco_edit.methods.chat import chat_pair
-from disco_edit.methods.readings import Reading
+from disco_edit import Editor, InputError, Memory
 
 TRIAL = "How long is the free trial?"
 REFUNDS = "What is the refund policy?"
@@ -59,20 +54,9 @@ def test_earlier_turns_stay_and_the_unedited_answer_waits_until_it_is_read(
     assert len(sequences_read) == 2
 
 
-def test_a_stored_answer_of_several_lines_comes_back_whole(editor, distilgpt2):
-    base = Editor(*distilgpt2, memory=editor.memory)
-    for own in (editor, base):
-        answer = own.chat(chat("hi, what's your refund policy?"))
-        assert (answer.text, answer.finish_reason) == (POLICY, "stop")
-
-
 @pytest.mark.parametrize("question", [REFUNDS, "Write a long story."])
 def test_a_cut_answer_says_so(editor, question):
     assert editor.chat(chat(question), max_new_tokens=3).finish_reason == "length"
-
-
-def test_a_stop_string_ends_a_stored_answer_too(editor):
-    assert editor.chat(chat(REFUNDS), stop="\n").text == POLICY.splitlines()[0]
 
 
 def test_a_yes_no_question_gets_the_fact_before_the_verdict(editor):
@@ -95,37 +79,11 @@ def test_a_streams_pieces_join_to_the_answer(editor, question, options):
     )
 
 
-@pytest.mark.parametrize(
-    ("target", "written", "accepted"),
-    [
-        ("8 am", "We open at 8 am every day.", True),
-        ("$12 per month", "It is $12 a month for you.", True),
-        ("8 am", "We open at 8 pm every day.", False),
-        ("21", "It is 21,000 or so.", False),
-        ("Ada", "It is Adam who does.", False),
-        ("billing@acme.com", "Write to support@acme.com for that.", False),
-        (POLICY, POLICY.splitlines()[0], False),
-    ],
-)
-def test_the_check_and_what_a_stream_may_send_before_it(target, written, accepted):
-    fact = Fact("What is it?", target)
-    pair = chat_pair(Pair.alone(""), Chat("tell me"), [Reading(fact, str(fact), "answer", 1)])
-    step = pair.next_step(pair, Output(written, [], []))
-    assert (step and step.quote) == (None if accepted else target)
-    assert any(pair.settled(written[:size]) for size in range(len(written))) == accepted
-
-
-def test_every_fact_of_a_users_own_gate_is_used(chat_model):
-    editor = Editor(*chat_model, gate=lambda messages, facts: [1] * len(facts))
-    editor.add_all(FACTS[:3])
-    assert len(editor.chat(chat("how long's the trial"), max_new_tokens=1).facts) == 3
-
-
 def test_a_question_at_the_end_of_a_long_message(editor):
     message = (
         "We drove all night and the car broke down twice. " * 10 + "What's your refund policy??"
     )
-    assert editor.chat(chat(message)).text == POLICY
+    assert [fact.target for fact in editor.chat(chat(message), max_new_tokens=1).facts] == [POLICY]
 
 
 def test_a_seed_decides_a_sampled_reply(editor):

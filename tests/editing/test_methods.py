@@ -9,7 +9,6 @@ from disco_edit import DISCOHyperParams, Editor, IKEHyperParams
 from disco_edit.datasets import Edit, read_pool
 from disco_edit.datasets.records import Probe
 from disco_edit.decoding.engine import Engine
-from disco_edit.decoding.pairs import Output
 from disco_edit.evaluation.edits.cases import case_to_json
 from disco_edit.evaluation.edits.probes import evaluate
 from disco_edit.evaluation.edits.protocols import Generate, Paper
@@ -120,18 +119,3 @@ def test_the_reasoning_recipe_suits_the_question(distilgpt2, question, examples,
     assert (len(pair.demonstrations), pair.target) == (examples, "Rome" if clamped else "")
     assert pair.informed.endswith(f"{asked}\nA:")
     assert question in pair.plain
-
-
-def test_an_answer_with_the_mask_in_it_is_asked_again_and_never_rewritten(
-    distilgpt2, sequences_read
-):
-    masking = Editor(*distilgpt2, max_new_tokens=6)
-    record = Edit("What causes Fabry disease?", "GLA", subject="Fabry disease")
-    [pair] = masking.pairs([Query.probe("Who found the cause of Fabry disease?", None, record)])
-    assert "Fabry" not in pair.informed
-    assert pair.next_step(pair, Output("Johannes Fabry", [], [])) is None
-    assert "Fabry" in pair.next_step(pair, Output("X chromosome", [], [])).informed
-    repeating = replace(pair, informed="A: X chromosome\n" * 6 + "A:", demonstrations=())
-    [outcome] = masking.engine.generate([repeating], 6)
-    assert "Q: Who found the cause of Fabry" in distilgpt2[1].decode(max(sequences_read, key=len))
-    assert outcome.answer.text == distilgpt2[1].decode(outcome.answer.ids).strip()

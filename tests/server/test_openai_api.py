@@ -140,10 +140,14 @@ def test_a_client_that_leaves_frees_its_place(serve, monkeypatch, streaming):
 
 
 def test_a_failure_of_the_model_is_a_500_and_the_server_goes_on(http, monkeypatch):
+    decode = Scheduler._decode
     with monkeypatch.context() as patch:
         patch.setattr(Scheduler, "_decode", lambda *_: 1 / 0)
         assert http.post(CHAT, json={"messages": user(STORY)}).status_code == 500
+        assert http.post(CHAT, json={"messages": user(STORY), "stream": True}).status_code == 500
+        patch.setattr(Scheduler, "_decode", lambda own, b: 1 / 0 if b.steps[0] else decode(own, b))
         streamed = http.post(CHAT, json={"messages": user(STORY), "stream": True})
+        assert streamed.status_code == 200
         assert "server_error" in streamed.text.strip().splitlines()[-1]
     assert http.post(CHAT, json={"messages": user(STORY)}).status_code == 200
 

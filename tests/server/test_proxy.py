@@ -17,6 +17,8 @@ import pytest
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import StreamingResponse
 
+from disco_edit.methods.base import Query
+
 CHAT = "/v1/chat/completions"
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TRIAL = "hi, how long is the free trial?"
@@ -53,6 +55,8 @@ def upstream(run_app):
             return Response('{"error": {"message": "slow down"}}', 429, {"retry-after": "7"})
         if model == "locked":
             return Response(f"Wrong key: {request.headers['authorization']}", 401)
+        if model == "geographer":
+            return {"choices": [{"message": {"content": "Japan."}, "finish_reason": "stop"}]}
         if model == "slow":
             await asyncio.sleep(3)
         return (
@@ -101,6 +105,45 @@ def test_a_tools_result_brings_its_fact_into_the_users_message(serve, upstream):
     serve(upstream.url).post(CHAT, json={"messages": messages})
     asked, *later = json.loads(upstream.seen[0].body)["messages"]
     assert "21 days" in asked["content"] and later == [call, result]
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_a_hop_costs_an_upstream_call_only_if_that_is_allowed(serve, upstream, memory, allowed):
+    memory.add("What is the capital of Japan?", "Osaka", "Japan")
+    question = "What is the capital of the country that Mount Fuji is in?"
+    asked = {"model": "geographer", "messages": user(question)}
+    reply = serve(upstream.url, extra_calls=allowed).post(CHAT, json=asked).json()
+    assert [json.loads(call.body)["model"] for call in upstream.seen] == ["geographer"] * (
+        1 + allowed
+    )
+    if allowed:
+        assert [fact["target"] for fact in reply["disco_edit"]["facts"]] == ["Osaka"]
+        assert b"Mount Fuji? Japan" in upstream.seen[-1].body
+
+
+def test_the_proxy_and_the_local_model_read_the_same_prompt(serve, upstream, editor):
+    for messages in (user(TRIAL), [{"role": "system", "content": "Be brief."}, *user(TRIAL)]):
+        serve(upstream.url).post(CHAT, json={"messages": messages})
+        [pair] = editor.pairs(editor.recalled([Query(messages)]))
+        sent = json.loads(upstream.seen[-1].body)["messages"]
+        assert [(turn["role"], turn["content"]) for turn in sent] == pair.informed.turns()
+
+
+@pytest.mark.parametrize("proxied", [False, True])
+def test_a_verbatim_fact_is_quoted_and_the_reply_says_so(serve, upstream, memory, proxied):
+    memory.add(question := "Is this advice?", text := "No.\nAsk a lawyer.", verbatim=True)
+    http = serve(upstream.url if proxied else None)
+    client = openai.OpenAI(base_url=f"{http.base_url}/v1", api_key="none").chat.completions
+    whole = client.create(model="any", messages=user(question))
+    assert (whole.choices[0].message.content, whole.disco_edit["quoted"]) == (text, True)
+    chunks = list(client.create(model="any", messages=user(question), stream=True))
+    assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == text
+    assert chunks[-1].disco_edit["quoted"] and not upstream.seen
+    if proxied:
+        http.post(
+            CHAT, json={"messages": user(question), "response_format": {"type": "json_object"}}
+        )
+        assert b"Ask a lawyer" in upstream.seen[0].body
 
 
 def test_a_stream_is_relayed_as_it_comes_and_ends_with_its_client(serve, upstream):
