@@ -25,17 +25,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(run.demo)
-app.command()(ask.ask)
-app.command()(chat.chat)
-app.command()(serve.serve)
-app.command()(run.run)
-app.command()(qa.qa)
-app.command()(sweep.sweep)
-app.command()(report.score)
-app.command()(report.report)
-app.command()(run.export)
-app.command()(doctor.doctor)
+for command in (
+    *(run.demo, ask.ask, chat.chat, serve.serve, run.run, qa.qa, sweep.sweep),
+    *(report.score, report.report, run.export, doctor.doctor),
+):
+    app.command()(command)
 app.add_typer(memory.app, name="memory")
 app.add_typer(disentqa.app, name="disentqa")
 

@@ -7,16 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from disco_edit.cli import options
-from disco_edit.cli.console import load, note, note_mode, print_table, show
+from disco_edit import options
+from disco_edit.cli.console import note, print_table, show
 from disco_edit.cli.gate import print_candidates
 from disco_edit.core.errors import InputError
 from disco_edit.core.facts import Fact
-from disco_edit.core.settings import choice, given
 from disco_edit.datasets.records import Question
 from disco_edit.disentqa.scoring import Reply
 from disco_edit.disentqa.variants import variant_of
-from disco_edit.recall import DEFAULT_THRESHOLD
 from disco_edit.store.store import Store
 
 if TYPE_CHECKING:
@@ -25,6 +23,7 @@ if TYPE_CHECKING:
 _CONTEXT_TOKENS = 32
 
 
+@options.with_groups()
 def ask(
     question: Annotated[str, Argument(help="What to ask.")],
     *,
@@ -45,12 +44,6 @@ def ask(
     explain: Annotated[
         bool, Option("--explain", help="Show the candidate facts, and each step's top tokens.")
     ] = False,
-    gate: options.GateName = "judge",
-    threshold: options.Threshold = DEFAULT_THRESHOLD,
-    alpha: options.Alpha = None,
-    lam: options.Lam = None,
-    lower_bound: options.LowerBound = True,
-    upper_bound: options.UpperBound = True,
     max_new_tokens: Annotated[
         int | None,
         Option(
@@ -58,19 +51,8 @@ def ask(
             help="The longest answer. By default 24 tokens, 128 in a chat, and 32 with a context.",
         ),
     ] = None,
-    prompts: options.Prompts = None,
-    chat: options.UseChat = None,
-    template_options: options.TemplateOptions = None,
-    samples: options.Samples = 40,
-    temperature: options.Temperature = None,
-    top_k: options.TopK = None,
-    top_p: options.TopP = None,
-    typical_p: options.TypicalP = None,
-    dtype: options.Dtype = "auto",
-    device: options.Device = None,
-    model_parallel: options.ModelParallel = False,
-    seed: options.Seed = 0,
-    trust_remote_code: options.TrustRemoteCode = False,
+    decoding: options.ContextFlags,
+    editing: options.EditorFlags,
 ) -> None:
     """Ask one question, before and after new facts or a context."""
     if sum(source is not None for source in (fact, memory, context)) != 1:
@@ -79,21 +61,18 @@ def ask(
     for name, text in texts:
         if not text.strip():
             raise InputError(f"The {name} is empty. Fill it in.")
-    if context is None and (prompts or lam is not None or not (lower_bound and upper_bound)):
+    alpha, lam, prompts = decoding.alpha, decoding.lam, decoding.prompts
+    bounded = decoding.lower_bound and decoding.upper_bound
+    if context is None and (prompts or lam is not None or not bounded):
         raise InputError("--prompts, --lam and the bounds go with --context only.")
     if context is not None and system:
         raise InputError("--system goes with --fact or --memory, not with --context.")
-    recipe = choice(recipe, options.RECIPES, "--recipe")
-    flags = given(temperature=temperature, top_k=top_k, top_p=top_p, typical_p=typical_p)
-    template = options.template_options(template_options)
     store = Store(memory) if memory else None
     model = model or (store.state().model if store else None) or options.DEFAULT_MODEL
 
     from disco_edit.decoding.engine import Engine
     from disco_edit.decoding.requests import GenerationParams
-    from disco_edit.decoding.sampling import Sampling
     from disco_edit.disentqa.task import refuse_stream_flags, trained_replies
-    from disco_edit.editor import Editor
     from disco_edit.evaluation.questions.decoders import (
         CLOSED_BOOK,
         decode,
@@ -103,20 +82,13 @@ def ask(
     from disco_edit.methods.base import Query
     from disco_edit.methods.context import Prompter, read_templates
     from disco_edit.methods.registry import configure
-    from disco_edit.recall.memory import Memory
 
     if context is None:
-        sampling = Sampling(seed=seed, **flags) if flags else None
-        stored = memory and Memory(memory, gate=gate, threshold=threshold, device=device or 0)
-        config = configure(
-            "DISCO", None, recipe, model_name=model, decoder=decoder, alpha=alpha, device=device
-        )
-        loaded = load(model, device, dtype, trust_remote_code, model_parallel)
-        note_mode(loaded[1], chat)
-        settings = given(system=system, chat=chat, max_new_tokens=max_new_tokens)
-        editor = Editor(
-            *loaded, memory=stored, config=config, template_options=template, **settings
-        )
+        sampling, stored = decoding.sampling(), memory and editing.open(memory)
+        flags = {"decoder": decoder, "alpha": alpha, "device": editing.device}
+        config = configure("DISCO", None, recipe, model_name=model, **flags)
+        settings = {"system": system, "max_new_tokens": max_new_tokens}
+        editor = editing.editor(editing.load(model, note), memory=stored, config=config, **settings)
         facts = [Fact(fact[0].strip(), fact[1].strip())] if fact else []
         [query] = editor.recalled([Query([{"role": "user", "content": question}], facts)])
         # Without a fact nothing has changed, so a sample must not make it look as if it had.
@@ -139,20 +111,18 @@ def ask(
                 _print_steps(answer.outcome.steps, ("edited", "original"))
         return
 
-    tuning = given(alpha=alpha, lam=lam, lower_bound=lower_bound, upper_bound=upper_bound)
-    chosen = get_decoder(decoder or options.CONTEXT_DECODER, flags, seed, samples, **tuning)
+    chosen = get_decoder(decoder or options.CONTEXT_DECODER, decoding)
     templates = read_templates(prompts) if prompts else None
-    loaded = load(model, device, dtype, trust_remote_code, model_parallel)
-    note_mode(loaded[1], chat)
-    engine = Engine(*loaded, template_options=template)
+    engine = Engine(*editing.load(model, note), template_options=editing.template_options)
     limit, asked = max_new_tokens or _CONTEXT_TOKENS, Question("0", question, context, ())
     if variant := variant_of(engine.runner.core.config):
-        unused = {"explain": explain or None, "prompts": prompts, "chat": chat, "lam": lam}
-        refuse_stream_flags(model, decoder=decoder, alpha=alpha, **unused | flags)
+        unused = {"explain": explain or None, "prompts": prompts, "chat": editing.chat, "lam": lam}
+        unused |= decoding.sampling_options()
+        refuse_stream_flags(model, decoder=decoder, alpha=alpha, **unused)
         [[[reply]]] = trained_replies(engine, variant, [[asked]], limit)
         _print_reply(reply)
         return
-    chunk = [Prompter(engine, limit, templates, chat).prompts(asked)]
+    chunk = [Prompter(engine, limit, templates, editing.chat).prompts(asked)]
     warn_of_contexts(chunk)
     params = GenerationParams(limit, explain=explain)
     [[outcomes]] = decode(engine, [chunk], [CLOSED_BOOK, chosen], params)

@@ -6,14 +6,14 @@ from typing import Annotated
 
 from typer import Option
 
-from disco_edit.cli import options
-from disco_edit.cli.console import escaped, load, note, note_mode
+from disco_edit import options
+from disco_edit.cli.console import escaped, note
 from disco_edit.core.errors import InputError
 from disco_edit.core.settings import given
-from disco_edit.recall import DEFAULT_THRESHOLD
 from disco_edit.store.store import Store
 
 
+@options.with_groups(without=("typical_p",))
 def chat(
     *,
     memory: options.MemoryFile,
@@ -23,33 +23,20 @@ def chat(
         int | None, Option(min=1, help="The longest answer; by default 128 tokens.")
     ] = None,
     stop: Annotated[list[str] | None, Option(help="End an answer before this text.")] = None,
-    temperature: options.Temperature = None,
-    top_k: options.TopK = None,
-    top_p: options.TopP = None,
+    sampling: options.SamplingFlags,
     seed: Annotated[int | None, Option(min=0, help="Makes sampling repeatable.")] = None,
-    gate: options.GateName = "judge",
-    threshold: options.Threshold = DEFAULT_THRESHOLD,
-    chat: options.UseChat = None,
-    template_options: options.TemplateOptions = None,
-    dtype: options.Dtype = "auto",
-    device: options.Device = None,
-    model_parallel: options.ModelParallel = False,
-    trust_remote_code: options.TrustRemoteCode = False,
+    editing: options.EditorFlags,
 ) -> None:
     """Talk to the edited model. Each line is a message, and /new starts another conversation."""
-    store, template = Store(memory), options.template_options(template_options)
+    store = Store(memory)
     model = model or store.state().model or options.DEFAULT_CHAT_MODEL
 
-    from disco_edit import Editor, Memory
     from disco_edit.decoding.requests import GenerationParams
 
-    settings = given(stop=stop, temperature=temperature, top_k=top_k, top_p=top_p, seed=seed)
+    settings = given(stop=stop, seed=seed) | sampling.sampling_options()
     GenerationParams(1).changed(**settings)
-    stored = Memory(memory, gate=gate, threshold=threshold, device=device or 0)
-    loaded = load(model, device, dtype, trust_remote_code, model_parallel)
-    note_mode(loaded[1], chat)
-    prompting = given(system=system, chat=chat, template_options=template)
-    editor = Editor(*loaded, memory=stored, max_new_tokens=max_new_tokens, **prompting)
+    stored, loaded = editing.open(memory), editing.load(model, note)
+    editor = editing.editor(loaded, memory=stored, system=system, max_new_tokens=max_new_tokens)
     editor.engine.remember()
     if not editor.setup.chat:
         note(f"{model} uses no chat template, so it reads only your last message.")

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from statistics import fmean, stdev
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from rich import box
 from rich.console import Console
@@ -23,6 +23,7 @@ from disco_edit.evaluation.summary import (
     MEASURES,
     Summary,
     by_seed,
+    of_kind,
     summary_figures,
 )
 
@@ -59,24 +60,6 @@ def showing_warnings() -> Iterator[None]:
         logger.removeHandler(handler)
 
 
-def load(
-    name: str, device: str | None, dtype: str, trust_remote_code: bool, model_parallel: bool = False
-) -> tuple[Any, Any]:
-    """Load a model and its tokenizer, and say so."""
-    from disco_edit.decoding.loading import load_model, loading_note
-
-    note(loading_note(name, device or 0, dtype))
-    options = {"model_parallel": model_parallel, "trust_remote_code": trust_remote_code}
-    return load_model(name, device or 0, dtype, **options)
-
-
-def note_mode(tokenizer: Any, chat: bool | None) -> None:
-    from disco_edit.decoding.text import mode_note
-
-    if mode := mode_note(tokenizer, chat):
-        note(mode)
-
-
 def track(items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
     """`items`, under a progress bar."""
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
@@ -104,25 +87,21 @@ def print_scores(summary: Summary, title: str) -> None:
     further = [m for m in ("success", *GATE_MEASURES) if m in summary["metrics"]["reliability"]]
     measures = [*MEASURES[summary["protocol"]], *further]
 
-    def row(label: str, metrics: Summary, intervals: Summary) -> list[str]:
-        return [label, *(_cell(metrics.get(name), intervals.get(name)) for name in measures)]
+    def row(label: str, part: Summary) -> list[str]:
+        return [label, *(score_cell(part, name) for name in measures)]
 
     rows = []
     for kind in KINDS:
-        rows.append(row(kind, summary["metrics"][kind], summary["intervals"][kind]))
+        rows.append(row(kind, of_kind(summary, kind)))
         if len(groups := summary["groups"].get(kind, {})) > 1:
-            rows += [
-                row(f"  {name} (N = {group['n']})", group["metrics"], group["intervals"])
-                for name, group in groups.items()
-            ]
+            rows += [row(f"  {name} (N = {own['n']})", own) for name, own in groups.items()]
         if (unedited := summary["unedited"])["cases"].get(kind):
-            rows.append(row("  unedited", unedited["metrics"][kind], unedited["intervals"][kind]))
+            rows.append(row("  unedited", of_kind(unedited, kind)))
     title += f": {summary['protocol']} protocol, N = {summary['n']}, in % [95% interval]"
     print_table(title, ["", *measures], rows)
-    metrics, intervals = summary["metrics"]["portability"], summary["intervals"]["portability"]
+    portability = of_kind(summary, "portability")
     for name, meaning in (("oe", "outdated tokens"), ("te", "tokens of the target")):
-        if metrics[name] is not None:
-            value = _cell(metrics[name], intervals[name])
+        if (value := score_cell(portability, name)) != "-":
             print(f"{name.upper()} {value}  {meaning} in the portability answers")
     if (score := summary.get("success_harmonic_mean")) is not None:
         before = summary["unedited"]["success_harmonic_mean"]
@@ -137,9 +116,7 @@ def _print_curve(summary: Summary) -> None:
     damage = summary["unedited"]["damage"]
     rows = [["0", *[""] * len(KINDS), *(f"{value:.5g}" for value in damage.values())]]
     for point in summary["curve"]:
-        scores = (
-            _cell(point["metrics"][k][measure], point["intervals"][k][measure]) for k in KINDS
-        )
+        scores = (score_cell(of_kind(point, kind), measure) for kind in KINDS)
         rows.append([str(point["edits"]), *scores, *(f"{v:.5g}" for v in point["damage"].values())])
     title = f"All edits so far: {measure} in % [95% interval], and the damage"
     print_table(title, ["edits", *KINDS, *damage], rows)
@@ -153,7 +130,7 @@ def print_answer_scores(summaries: Mapping[str, Summary], title: str) -> None:
     for heading, blocks, sign in with_gains(summaries, title, "Gain over"):
         rows = [
             [split.replace("_", "-"), name, str(part["n"])]
-            + [_cell(part["metrics"][m], part["intervals"][m], sign, 1) for m in measures]
+            + [score_cell(part, m, sign, 1) for m in measures]
             for split in ("all", *SPLITS)
             for name, block in blocks.items()
             if (part := block.get(split, block))["n"]
@@ -174,27 +151,27 @@ def with_gains(
 def print_runs(summaries: Mapping[str, Summary]) -> None:
     """A row for each run, with its main figures."""
     figures = {name: summary_figures(summary) for name, summary in summaries.items()}
-    columns = list(dict.fromkeys(column for own in figures.values() for column in own))
+    columns = list(dict.fromkeys(column for own in figures.values() for column in own["metrics"]))
     rows = [
-        [name, str(summaries[name]["n"]), *(_cell(*own.get(c, (None, None))) for c in columns)]
+        [name, str(summaries[name]["n"]), *(score_cell(own, c) for c in columns)]
         for name, own in figures.items()
     ]
     print_table("In % [95% interval]", ["", "N", *columns], rows)
     places = {name: summary.get("cell", {}).get("place", {}) for name, summary in summaries.items()}
     rows = [
         [label, str(len(names))]
-        + [_mean_and_sd([figures[name].get(c, [None])[0] for name in names]) for c in columns]
+        + [_mean_and_sd([figures[name]["metrics"].get(c) for name in names]) for c in columns]
         for label, names in by_seed(places).items()
     ]
     if rows:
         print_table("Mean ± standard deviation over the seeds", ["", "seeds", *columns], rows)
 
 
-def _cell(value: float | None, bounds: list[float] | None, sign: str = "", places: int = 0) -> str:
-    if value is None or bounds is None:
-        return "-" if value is None else f"{value:{sign}6.2f}"
-    low, high = (f"{bound:{sign}.{places}f}" for bound in bounds)
-    return f"{value:{sign}6.2f} [{low}, {high}]"
+def score_cell(part: Summary, key: str, sign: str = "", places: int = 0, decimals: int = 2) -> str:
+    """A figure of a summary's `metrics`, with its interval to this many `places`."""
+    value, bounds = part["metrics"].get(key), part["intervals"].get(key)
+    interval = ", ".join(f"{bound:{sign}.{places}f}" for bound in bounds or ())
+    return "-" if value is None else f"{value:{sign}6.{decimals}f} [{interval}]".removesuffix(" []")
 
 
 def _mean_and_sd(values: Sequence[float | None]) -> str:

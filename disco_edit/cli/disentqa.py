@@ -5,16 +5,15 @@ from collections import Counter
 from collections.abc import Mapping
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from rich.markup import escape
 from typer import Argument, Option
 
-from disco_edit.cli import options
-from disco_edit.cli.console import note, print_table, track, with_gains
+from disco_edit import options
+from disco_edit.cli.console import note, print_table, score_cell, track, with_gains
 from disco_edit.core.errors import InputError
-from disco_edit.core.settings import column_map, select
 from disco_edit.datasets.swap import NER_MODEL, ner_tagger
 from disco_edit.disentqa import augment, scoring
 from disco_edit.disentqa.examples import TYPES, read_examples, read_originals
@@ -26,6 +25,10 @@ from disco_edit.evaluation.summary import Summary
 
 _DEFAULT_HPARAMS = Path("hparams/DisentQA/flan-t5-small.yaml")
 _NO_OVERLAP = "Without --train_file there is no answer-overlap split, and no share of unseen."
+_FOR_QA_ONLY = (
+    *("encoding", "column", "counterfacts", "retrieve", "template_options", "model_parallel"),
+    *("lower_bound", "upper_bound", "samples", "temperature", "top_k", "top_p", "typical_p"),
+)
 
 app = typer.Typer(
     help="Train and score a model that gives the context's answer and its own.",
@@ -37,16 +40,13 @@ Examples = Annotated[Path, Option(help="A CSV file from `prepare`, or in the aut
 
 
 @app.command()
+@options.with_groups()
 def prepare(
     *,
-    data_file: options.DataFile,
-    encoding: options.Encoding = None,
-    column: options.Column = None,
+    data: options.DataFlags,
     save_dir: options.SaveDir,
     dev_share: Share = 0.1,
     test_share: Share = 0.1,
-    ds_size: options.DsSize = None,
-    offset: options.Offset = 0,
     ner_model: Annotated[str, Option(help="The NER model for entity types.")] = NER_MODEL,
     device: options.Device = None,
     seed: Annotated[int, Option(min=0, help="For the splits, swaps and random contexts.")] = 0,
@@ -57,9 +57,8 @@ def prepare(
     shares = {"train": round(1 - dev_share - test_share, 9), "dev": dev_share, "test": test_share}
     if not shares["train"] >= 0:
         raise InputError("--dev_share and --test_share must add up to 1 or less.")
-    originals = read_originals(data_file, encoding=encoding, columns=column_map(column))
-    chosen = select(originals, offset, ds_size, data_file)
-    questions, left_out = augment.usable(chosen)
+    data_file = data.data_file
+    questions, left_out = augment.usable(data.chosen(data.read(read_originals, data_file)))
     if not questions:
         raise InputError(
             f"{left_out[0].question.source}: {left_out[0].reason}, and no other question gives "
@@ -79,9 +78,9 @@ def prepare(
     note(f"Swapping the answers of {len(questions)} questions")
     augment.augment(splits.values(), tagger, seed)
     reports = {name: split.report() for name, split in splits.items()}
-    config = {"data_file": data_file, "offset": offset, "ds_size": ds_size, "shares": shares}
+    config = {"data_file": data_file, "offset": data.offset, "ds_size": data.ds_size}
     summary = {
-        "config": config | {"ner_model": ner_model, "seed": seed},
+        "config": config | {"shares": shares, "ner_model": ner_model, "seed": seed},
         "splits": reports,
         "left_out": augment.reasons(left_out),
     }
@@ -146,11 +145,11 @@ def train(
 
 
 @app.command("eval")
+@options.with_groups(without=_FOR_QA_ONLY)
 def evaluate(
     *,
-    model: options.ModelName,
+    job: QuestionJob,
     data_file: Examples,
-    save_dir: options.SaveDir,
     train_file: Annotated[
         Path | None,
         Option(help="For the answer overlap; by default, train.csv beside the data file."),
@@ -162,26 +161,13 @@ def evaluate(
             "`qa`. Several, joined by commas, get a folder each."
         ),
     ] = None,
-    alpha: options.Alpha = None,
-    lam: options.Lam = None,
-    prompts: options.Prompts = None,
-    chat: options.UseChat = None,
-    max_new_tokens: Annotated[int, Option(min=1, help="The longest answer.")] = 32,
     ds_size: Annotated[int | None, Option(min=1, help="Take this many questions.")] = None,
     offset: Annotated[int, Option(min=0, help="Skip this many questions first.")] = 0,
-    dtype: options.Dtype = "float32",
-    device: options.Device = None,
-    seed: options.Seed = 0,
-    batch_size: options.BatchSize = None,
-    overwrite: options.Overwrite = False,
-    trust_remote_code: options.TrustRemoteCode = False,
 ) -> None:
     """Score a model's answers with and without the context, as in the DisentQA paper."""
-    flags: dict[str, Any] = dict(locals())
-    del flags["train_file"]
     examples = read_examples(data_file)
     wordings = list(dict.fromkeys(example.question for example in examples))
-    taken = set(select(wordings, offset, ds_size, str(data_file)))
+    taken = set(job.chosen(wordings))
     examples = [example for example in examples if example.question in taken]
     if train_file is None and (beside := data_file.with_name("train.csv")).is_file():
         train_file = beside
@@ -191,14 +177,12 @@ def evaluate(
     from disco_edit.disentqa.task import ExampleTask
     from disco_edit.evaluation.runner import Runner
 
-    unused = {key: flags[key] for key in ("decoder", "prompts", "chat", "alpha", "lam")}
-    places, tasks = options.decoder_folders(decoder or options.CONTEXT_DECODER, save_dir), {}
-    for name, place in places.items():
-        flags.update(data_file=str(data_file), decoder=name, save_dir=place)
-        tasks[name] = ExampleTask(QuestionJob(**flags), examples, train_file, seen, unused)
+    unused = {"decoder": decoder} | job.values("prompts", "chat", "alpha", "lam")
+    jobs = job.by_decoder()
+    tasks = {n: ExampleTask(own, examples, train_file, seen, unused) for n, own in jobs.items()}
     if summaries := Runner(note, track).run(tasks):
-        _print_scores(summaries, f"{model} on {len(taken)} questions of {data_file.name}")
-        note(f"Saved {scoring.ANSWERS} and {results.SUMMARY} under {save_dir}")
+        _print_scores(summaries, f"{job.model} on {len(taken)} questions of {data_file.name}")
+        note(f"Saved {scoring.ANSWERS} and {results.SUMMARY} under {job.save_dir}")
 
 
 @app.command()
@@ -226,17 +210,11 @@ def _print_scores(summaries: Mapping[str, Summary], title: str) -> None:
 
 def _print_measures(title: str, blocks: Mapping[str, Summary], sign: str) -> None:
     """A column for each run, and a row for each measure on all questions and on each subset."""
-
-    def cell(part: Summary, measure: str) -> str:
-        if not part["counts"][measure]:
-            return "-"
-        bounds = ", ".join(f"{bound:{sign}.1f}" for bound in part["intervals"][measure] or ())
-        return f"{part['metrics'][measure]:{sign}6.1f} [{bounds}]".removesuffix(" []")
-
     rows = []
     for measure, subset in product(scoring.MEASURES, (None, *scoring.SUBSETS)):
         parts = [block[subset] if subset else block for block in blocks.values()]
         if sizes := dict.fromkeys(str(n) for part in parts if (n := part["counts"][measure])):
             label = f"  {subset}" if subset else measure
-            rows.append([label, "/".join(sizes), *(cell(part, measure) for part in parts)])
+            cells = (score_cell(part, measure, sign, 1, 1) for part in parts)
+            rows.append([label, "/".join(sizes), *cells])
     print_table(title, ["", "N", *map(escape, blocks)], rows)

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from disco_edit.cli import options
+from disco_edit import options
 from disco_edit.cli.console import note, print_table
 from disco_edit.core.errors import InputError
 from disco_edit.core.settings import choice
@@ -19,6 +19,7 @@ _PACKAGES = (
 )
 
 
+@options.with_groups()
 def doctor(
     *,
     model: Annotated[
@@ -27,10 +28,7 @@ def doctor(
     size: Annotated[
         str | None, Option(help="The random model's size: tiny (the default), 135m, 1b, 7b or 13b.")
     ] = None,
-    dtype: options.Dtype = "auto",
-    device: options.Device = None,
-    model_parallel: options.ModelParallel = False,
-    trust_remote_code: options.TrustRemoteCode = False,
+    loading: options.ModelFlags,
 ) -> None:
     """Check and time the engine against plain transformers on this machine."""
     if model and size:
@@ -43,20 +41,19 @@ def doctor(
     from disco_edit.devices import accelerators, free_bytes, pick_device
     from disco_edit.doctor import SIZES, Checks, save_random_model
 
-    size, place = choice(size or "tiny", list(SIZES), "--size"), pick_device(device or 0)
-    name = model or f"a random {size} model"
+    size, place = choice(size or "tiny", list(SIZES), "--size"), pick_device(loading.device or 0)
+    name, flags = model or f"a random {size} model", vars(loading) | {"device": str(place)}
     print(f"Python {platform.python_version()} on {platform.platform()}")
     print(", ".join(map(_version, _PACKAGES)))
     print(f"cpu: {torch.get_num_threads()} thread(s), {torch.backends.cpu.get_cpu_capability()}")
     for one in [torch.device("cpu"), *accelerators()]:
         label = f" ({torch.cuda.get_device_name(one)})" if one.type == "cuda" else ""
         print(f"free memory on {one}{label}: {gigabytes(free_bytes(one))}", flush=True)
-    note(loading_note(name, str(place), dtype))
+    note(loading_note(name, str(place), loading.dtype))
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         if not model:
             save_random_model(size, Path(folder), place)
-        loading = {"model_parallel": model_parallel, "trust_remote_code": trust_remote_code}
-        loaded, tokenizer = load_model(model or folder, str(place), dtype, tuned=False, **loading)
+        loaded, tokenizer = load_model(model or folder, tuned=False, **flags)
         checks = Checks(loaded, tokenizer)
         devices = ", ".join(dict.fromkeys(str(weight.device) for weight in loaded.parameters()))
         print(f"model: {name} ({loaded.config.model_type}), in {precision_of(loaded)} on {devices}")

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 import disco_edit
-from disco_edit.cli import options
-from disco_edit.cli.console import load, print_table, show, track
+from disco_edit import options
+from disco_edit.cli.console import note, print_table, show, track
 from disco_edit.core.errors import InputError
 from disco_edit.core.facts import Fact
 from disco_edit.core.messages import Conversation
-from disco_edit.core.settings import column_map
 from disco_edit.core.text import shortened
 from disco_edit.datasets.labelled import (
     Checked,
@@ -22,7 +21,6 @@ from disco_edit.datasets.labelled import (
     with_stored_prompts,
 )
 from disco_edit.evaluation.metrics import wilson_interval
-from disco_edit.recall import DEFAULT_THRESHOLD
 from disco_edit.store.store import Store
 
 if TYPE_CHECKING:
@@ -32,40 +30,35 @@ _EXAMPLES_FROM_SCRATCH, _EXAMPLES_TO_GO_ON = 200_000, 10_000
 _SHOWN = 24  # tokens of a fact
 
 
+@options.with_groups()
 def recall(
     question: Annotated[str, Argument(help="What a user might ask.")],
     *,
     memory: options.MemoryFile,
-    gate: options.GateName = "judge",
-    threshold: options.Threshold = DEFAULT_THRESHOLD,
-    device: options.Device = None,
+    gating: options.GateFlags,
 ) -> None:
     """Show a question's candidate facts, their scores, and which are used."""
     Conversation.of(question)
     Store(memory)  # a missing file is refused, and not made
-    stored = disco_edit.Memory(memory, gate=gate, threshold=threshold, device=device or 0)
-    print_candidates(stored.explain(question))
+    print_candidates(gating.open(memory).explain(question))
 
 
+@options.with_groups(without=("model_parallel",))
 def test(
     questions: Annotated[Path, Argument(help="Questions, each with the facts that it needs.")],
     *,
     memory: options.MemoryFile,
     model: Annotated[str | None, Option(help="Also check this model's answers.")] = None,
-    encoding: options.Encoding = None,
-    column: options.Column = None,
-    gate: options.GateName = "judge",
-    threshold: options.Threshold = DEFAULT_THRESHOLD,
-    dtype: options.Dtype = "auto",
-    device: options.Device = None,
-    trust_remote_code: options.TrustRemoteCode = False,
+    file: options.FileFlags,
+    gating: options.GateFlags,
+    loading: options.ModelFlags,
 ) -> None:
     """Check that each question gets its facts. The exit status is 1 if one does not."""
-    labelled = _read(questions, Store(memory).facts(), encoding, column)
-    stored = disco_edit.Memory(memory, gate=gate, threshold=threshold, device=device or 0)
+    labelled = _read(questions, Store(memory).facts(), file)
+    stored = gating.open(memory)
     checked = [Checked(one, stored.recall(one.messages)) for one in track(labelled, "Recalling")]
     if model:
-        editor = disco_edit.Editor(*load(model, device, dtype, trust_remote_code), memory=stored)
+        editor = disco_edit.Editor(*loading.load(model, note), memory=stored)
         asked = [n for n, one in enumerate(labelled) if one.expect or one.avoid or one.json]
         answers = editor.ask([labelled[number].messages for number in asked])
         for number, answer in zip(asked, answers, strict=True):
@@ -78,6 +71,7 @@ def test(
         raise Exit(1)
 
 
+@options.with_groups()
 def train(
     questions: Annotated[
         Path | None, Argument(help="Your labelled questions, as `memory test` takes them.")
@@ -85,8 +79,7 @@ def train(
     *,
     out: Annotated[Path, Option(help="The adapter to write, a .safetensors file for --gate.")],
     memory: Annotated[Path | None, Option(help="The memory that the questions are about.")] = None,
-    encoding: options.Encoding = None,
-    column: options.Column = None,
+    file: options.FileFlags,
     from_scratch: Annotated[
         bool, Option("--from-scratch", help="Start from the base model, not the shipped adapter.")
     ] = False,
@@ -116,7 +109,7 @@ def train(
     facts = Store(memory).facts() if memory else []
     if memory and not facts:
         raise InputError(f"{memory}: holds no facts. Import those that the questions are about.")
-    labelled = _read(questions, facts, encoding, column) if questions else []
+    labelled = _read(questions, facts, file) if questions else []
 
     from disco_edit.devices import pick_device
     from disco_edit.recall.training import trainer
@@ -154,11 +147,8 @@ def print_candidates(candidates: Sequence["Candidate"]) -> None:
     print_table(title, ["", "score", "need", "id", "fact", "why"], rows)
 
 
-def _read(
-    path: Path, facts: Sequence[Fact], encoding: str | None, column: list[str] | None
-) -> list[LabelledQuestion]:
-    read = read_labelled_questions(path, encoding=encoding, columns=column_map(column))
-    questions = with_stored_prompts(read, facts)
+def _read(path: Path, facts: Sequence[Fact], file: options.FileFlags) -> list[LabelledQuestion]:
+    questions = with_stored_prompts(file.read(read_labelled_questions, path), facts)
     for question in questions:
         Conversation.of(question.messages, f"{question.source}: field 'question'")
     return questions

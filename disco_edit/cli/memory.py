@@ -6,18 +6,18 @@ from collections.abc import Iterable
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 import disco_edit
-from disco_edit.cli import gate, options
+from disco_edit import options
+from disco_edit.cli import gate
 from disco_edit.cli.console import collect, escaped, show
 from disco_edit.core.errors import InputError
 from disco_edit.core.facts import Fact, new_fact
 from disco_edit.core.files import replacing
-from disco_edit.core.settings import column_map
 from disco_edit.ingest.files import exported, read_facts
 from disco_edit.store.history import Contents, Write, contents, undo_write, writes
 from disco_edit.store.store import Change, ImportPlan, Store, plan_import
@@ -30,34 +30,19 @@ _embedding = partial(collect, label="Embedding")
 
 
 @app.command()
+@options.with_groups()
 def add(
     prompt: Annotated[str, Argument(help="A question, a sentence to complete, or a sentence.")],
     target: Annotated[str | None, Argument(help="Its new answer.")] = None,
     *,
     memory: options.MemoryFile,
-    subject: Annotated[str | None, Option(help="What the fact is about.")] = None,
-    alias: Annotated[
-        list[str] | None, Option(help="Another name of the subject. Repeat the flag for each.")
-    ] = None,
-    wordings: Annotated[
-        list[str] | None,
-        Option(help="Another question that the fact answers. Repeat the flag for each."),
-    ] = None,
-    outdated: Annotated[
-        list[str] | None,
-        Option(help="What a model says in the target's place. Repeat the flag for each."),
-    ] = None,
-    verbatim: Annotated[
-        bool | None, Option(help="Reply to this question with the target itself.")
-    ] = None,
-    source: Annotated[str | None, Option(help="Where the fact comes from.")] = None,
+    details: options.FactFlags,
     replaces: Annotated[int | None, Option(help="The id of the fact to replace.")] = None,
     sentence_model: SentenceModel = None,
     device: options.Device = None,
 ) -> None:
     """Store one fact."""
-    lists: dict[str, Any] = {"aliases": alias, "wordings": wordings, "outdated": outdated}
-    fact = new_fact(prompt, target, subject, source=source, verbatim=verbatim, **lists)
+    fact = new_fact(prompt, target, **vars(details))
     if replaces is not None:
         Store(memory)  # a memory that is missing holds nothing to replace
     stored = disco_edit.Memory(memory, sentence_model=sentence_model, device=device or 0)
@@ -87,12 +72,12 @@ def add_wordings(
 
 
 @app.command("import")
+@options.with_groups()
 def import_(
     data_file: Annotated[str, Argument(help="A benchmark, an edit file, or sentences in a .txt.")],
     *,
     memory: options.MemoryFile,
-    encoding: options.Encoding = None,
-    column: options.Column = None,
+    file: options.FileFlags,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Say what would change, and change nothing.")
     ] = False,
@@ -100,7 +85,7 @@ def import_(
     device: options.Device = None,
 ) -> None:
     """Store all of a file's facts, or none if one is invalid."""
-    facts = read_facts(data_file, encoding=encoding, columns=column_map(column))
+    facts = file.read(read_facts, data_file)
     if dry_run:
         plan = plan_import(facts, Store(memory) if memory.exists() else None)
         for change in plan.changes:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from disco_edit.cli import options
+from disco_edit import options
 from disco_edit.cli.console import note, print_answer_scores, print_scores
 from disco_edit.core.errors import InputError
 from disco_edit.core.files import read_json, replacing

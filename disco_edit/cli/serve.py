@@ -8,11 +8,10 @@ from urllib.parse import urlsplit
 
 from typer import Option
 
-from disco_edit.cli import options
-from disco_edit.cli.console import load, note, note_mode
+from disco_edit import options
+from disco_edit.cli.console import note
 from disco_edit.core.errors import InputError
 from disco_edit.core.settings import given
-from disco_edit.recall import DEFAULT_THRESHOLD
 from disco_edit.server.access import UPSTREAM_KEY, Keys, key_in
 from disco_edit.store.store import Store
 
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
 _ANSWER_TOKENS = 512
 
 
+@options.with_groups()
 def serve(
     *,
     memory: Annotated[Path, Option(help="The memory file. It is made if need be.")],
@@ -47,20 +47,12 @@ def serve(
     hit_log: Annotated[
         bool, Option("--hit-log", help="Keep recent questions in RAM, for the console.")
     ] = False,
-    gate: options.GateName = "judge",
-    threshold: options.Threshold = DEFAULT_THRESHOLD,
-    chat: options.UseChat = None,
-    template_options: options.TemplateOptions = None,
-    dtype: options.Dtype = "auto",
-    device: options.Device = None,
-    model_parallel: options.ModelParallel = False,
-    trust_remote_code: options.TrustRemoteCode = False,
+    editing: options.EditorFlags,
 ) -> None:
     """Serve the edited model to OpenAI clients, with a console for its facts."""
     if not all(map(find_spec, ("fastapi", "httpx", "prometheus_client", "uvicorn"))):
         raise InputError("`serve` needs an extra. In the checkout, run: pip install '.[serve]'")
-    template = options.template_options(template_options)
-    prompting = given(system=system, chat=chat, template_options=template)
+    prompting = given(system=system, chat=editing.chat, options=editing.template_options)
     if upstream and (model or max_new_tokens or prompting):
         raise InputError(
             "--model, --system, --max_new_tokens and the chat template's flags do not go with "
@@ -72,7 +64,6 @@ def serve(
     url = None if upstream is None else _base_url(upstream)
     saved_model = Store(memory).state().model if memory.exists() else None
     with _listen(host, port) as listening:
-        from disco_edit import Editor, Memory
         from disco_edit.decoding.text import uses_chat
         from disco_edit.server.app import create_app, run
         from disco_edit.server.local import LocalModel
@@ -80,16 +71,15 @@ def serve(
         from disco_edit.server.proxy import Proxy
 
         name = model or saved_model or options.DEFAULT_CHAT_MODEL
-        loaded = None if url else load(name, device, dtype, trust_remote_code, model_parallel)
-        stored = Memory(memory, gate=gate, threshold=threshold, device=device or 0)
+        loaded = None if url else editing.load(name, note)
+        stored = editing.open(memory)
         stored.recall("Is the gate ready?")  # so that the first client does not wait for it
         observer = Observer(stored, hit_log)
         endpoints: Endpoints
         if loaded:
-            note_mode(loaded[1], chat)
-            is_chat = uses_chat(loaded[1], chat)
+            is_chat = uses_chat(loaded[1], editing.chat)
             limit = max_new_tokens or (_ANSWER_TOKENS if is_chat else None)
-            editor = Editor(*loaded, memory=stored, max_new_tokens=limit, **prompting)
+            editor = editing.editor(loaded, memory=stored, system=system, max_new_tokens=limit)
             editor.engine.remember()
             if not is_chat:
                 note(f"{name} uses no chat template, so it reads only a chat's last message.")

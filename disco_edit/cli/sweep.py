@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import yaml
 from typer import Argument, Option
 
-from disco_edit.cli import options
+from disco_edit import options
 from disco_edit.cli.console import note, print_runs, track
 from disco_edit.core.errors import InputError
 from disco_edit.core.files import read_json
@@ -51,8 +51,8 @@ def sweep(
     pool, files = cache(read_pool), dict[object, list[Any]]()
 
     def records(job: Job, reader: Callable[..., list[Any]]) -> list[Any]:
-        if (key := (job.data_file, job.encoding, job.column)) not in files:
-            files[key] = job.read(reader)
+        if (key := (job.data_file, job.encoding, repr(job.column))) not in files:
+            files[key] = job.read(reader, job.data_file)
         return files[key]
 
     tasks = {}

@@ -83,19 +83,6 @@ def _became_a_number(written: object, built: object) -> bool:
     return isinstance(written, bool) and not isinstance(built, bool)
 
 
-def column_map(pairs: Sequence[str] | None) -> dict[str, str]:
-    """From the values of `--column`, the column of each field."""
-    columns = {}
-    for pair in pairs or ():
-        field, _, column = map(str.strip, pair.partition("="))
-        if not (field and column):
-            raise InputError(f"--column {pair}: expected FIELD=NAME, as in prompt=Query.")
-        if field in columns:
-            raise InputError(f"--column {pair}: the field {field!r} is given twice. Keep one.")
-        columns[field] = column
-    return columns
-
-
 def choice(value: str, choices: Sequence[str], flag: str) -> str:
     if value.lower() not in choices:
         raise InputError(f"Unknown {flag} {value!r}. {suggest(value, choices)}")

@@ -3,21 +3,21 @@
 import json
 import math
 import random
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import field, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import field, fields, replace
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt
+from pydantic import BeforeValidator, ConfigDict
 from pydantic.dataclasses import dataclass
 
+from disco_edit import options
 from disco_edit.core.errors import InputError, suggest
 from disco_edit.core.files import read_json
-from disco_edit.core.settings import Count, build, column_map, given, read_yaml, select
+from disco_edit.core.settings import Count, build, given, read_yaml, select
 from disco_edit.evaluation.results import SUMMARY, Checkpoint, differing, folder_name
-
-T = TypeVar("T")
+from disco_edit.options import flag
 
 _CONFIG = ConfigDict(extra="forbid", protected_namespaces=())
 _MOST_CELLS = 10_000
@@ -32,41 +32,21 @@ def _counts(value: Any) -> Any:
 
 
 @dataclass(config=_CONFIG, kw_only=True)
-class Job:
-    save_dir: Path
-    data_file: str
-    encoding: str | None = None
-    column: tuple[str, ...] | None = None
-    ds_size: Count | None = None
-    offset: NonNegativeInt = 0
-    alpha: float | None = None
-    temperature: float | None = None
-    top_k: int | None = None
-    top_p: float | None = None
-    typical_p: float | None = None
-    dtype: str = "float32"
-    device: int | str | None = None
-    model_parallel: bool = False
-    seed: NonNegativeInt = 0
-    batch_size: Count | None = None
-    overwrite: bool = False
-    trust_remote_code: bool = False
-    chat: bool | None = None
-    template_options: dict[str, Any] | None = None
+class Job(options.DataFlags, options.ChatFlags, options.SamplingFlags, options.ModelFlags):
+    """Each flag of the command is also a key of a sweep."""
+
+    save_dir: options.SaveDir
+    alpha: options.Alpha = None
+    dtype: options.Dtype = "float32"
+    batch_size: int | None = flag(
+        None, "The largest batch. By default it depends on free memory.", min=1
+    )
+    overwrite: options.Overwrite = False
     cell: dict[str, Any] | None = None
     """This job's place in a sweep."""
 
     def values(self, *keys: str) -> dict[str, Any]:
         return {key: getattr(self, key) for key in keys}
-
-    def sampling(self) -> dict[str, Any]:
-        return given(**self.values("temperature", "top_k", "top_p", "typical_p"))
-
-    def read(self, reader: Callable[..., list[T]]) -> list[T]:
-        return reader(self.data_file, encoding=self.encoding, columns=column_map(self.column))
-
-    def chosen(self, records: Sequence[T]) -> Sequence[T]:
-        return select(records, self.offset, self.ds_size, self.data_file)
 
     def config(self) -> dict[str, Any]:
         config = self.values("data_file", "offset", "ds_size", "seed")
@@ -75,23 +55,39 @@ class Job:
 
 @dataclass(config=_CONFIG, kw_only=True)
 class EditJob(Job):
-    editing_method: str | None = None
-    hparams_dir: str | None = None
-    train_file: str | None = None
-    model: str | None = None
-    sentence_model: str | None = None
-    protocol: str = "paper"
-    recipe: str = "paper"
-    sequential: bool = False
-    decoder: str | None = None
-    corpus: str | None = None
-    chat: bool = False
-    success: bool = True
-    eval_at: Annotated[tuple[Count, ...], BeforeValidator(_counts)] = ()
-    held_out: str | None = None
-    shuffle: bool = False
-    distinct_subjects: bool = False
-    skip_invalid: bool = False
+    editing_method: str | None = flag(
+        None, "DISCO, IKE, FT, ROME, MEMIT, AlphaEdit, easyedit:NAME or module:object."
+    )
+    hparams_dir: str | None = flag(None, "A YAML file; flags override it.")
+    train_file: str | None = flag(
+        None, "The records for demonstrations; by default, a built-in pool."
+    )
+    model: str | None = flag(None, "A Hugging Face name or a folder.")
+    sentence_model: str | None = flag(None, "The encoder for retrieval.")
+    protocol: str = flag("paper", "paper (teacher forcing) or generate.")
+    recipe: str = flag("paper", "DISCO's prompt and rule: paper or reasoning.")
+    sequential: bool = flag(
+        False, "Apply all edits first, and retrieve each question's edit from them.", "--sequential"
+    )
+    eval_at: Annotated[tuple[Count, ...], BeforeValidator(_counts)] = flag(
+        (),
+        "Edit sequentially, and at each count score all edits so far and the damage.",
+        metavar="10,100,1000",
+    )
+    held_out: str | None = flag(
+        None, "For perplexity: a .txt or question file. By default, squad2."
+    )
+    shuffle: bool = flag(False, "Order the edits by --seed.", "--shuffle")
+    distinct_subjects: bool = flag(
+        False, "Take only the first record of each subject.", "--distinct-subjects"
+    )
+    skip_invalid: bool = flag(
+        False, "Leave out the records that the method cannot take.", "--skip-invalid"
+    )
+    success: bool = flag(True, "Compare P(new) with P(old), where a record has the old answer.")
+    decoder: str | None = flag(None, "A rule's name or module:object.")
+    corpus: str | None = flag(None, "For the key statistics: a .txt or question file.")
+    chat: bool = flag(False, "Edit and ask through the model's chat template.")
     hparams: dict[str, Any] = field(default_factory=dict)
     """Further keys that override the YAML file's."""
 
@@ -108,17 +104,27 @@ class EditJob(Job):
 
 
 @dataclass(config=_CONFIG, kw_only=True)
-class QuestionJob(Job):
-    model: str
-    decoder: str = "coiecd"
-    lam: float | None = None
-    lower_bound: bool = True
-    upper_bound: bool = True
-    max_new_tokens: Count = 32
-    prompts: Path | None = None
-    counterfacts: bool = False
-    retrieve: Count | None = None
-    samples: Annotated[int, Field(ge=1, le=10_000)] = 40
+class QuestionJob(Job, options.ContextFlags):
+    model: options.ModelName
+    decoder: str = flag(
+        options.CONTEXT_DECODER,
+        "regular, closed-book, sc, cd, cad, adacad, coiecd or module:object. Several, "
+        "joined by commas, get a folder each and are compared with the first.",
+    )
+    max_new_tokens: int = flag(32, "The longest answer.", min=1)
+    counterfacts: bool = flag(
+        False, "First swap each answer in its context for another.", "--counterfacts"
+    )
+    retrieve: int | None = flag(
+        None, "For the context, take this many of the file's nearest passages.", min=1
+    )
+
+    def by_decoder(self) -> dict[str, "QuestionJob"]:
+        """Several decoders, joined by commas, get a job and a folder each."""
+        parts = (part.strip() for part in self.decoder.split(","))
+        names = dict.fromkeys(part if ":" in part else part.lower() for part in parts)
+        folders = {n: self.save_dir / (folder_name(n) if len(names) > 1 else "") for n in names}
+        return {name: replace(self, decoder=name, save_dir=own) for name, own in folders.items()}
 
 
 @dataclass(kw_only=True)

@@ -133,18 +133,21 @@ def question_columns() -> dict[str, tuple[str | None, str]]:
     return {"em": (None, "em"), "f1": (None, "f1"), **splits}
 
 
-def summary_figures(summary: Summary) -> dict[str, tuple[float | None, list[float] | None]]:
-    """Each figure with its interval."""
+def of_kind(scores: Summary, kind: str) -> Summary:
+    """The `metrics` and `intervals` of one kind of probe."""
+    return {key: scores[key][kind] for key in ("metrics", "intervals")}
+
+
+def summary_figures(summary: Summary) -> Summary:
+    """The `metrics` and `intervals` of the main figures, by heading."""
     if "protocol" in summary:
-        return {
-            heading: (summary["metrics"][kind][name], summary["intervals"][kind][name])
-            for heading, (kind, name) in edit_columns(summary["protocol"]).items()
-            if name in summary["metrics"][kind]
-        }
+        columns = edit_columns(summary["protocol"]).items()
+        parts = [(heading, of_kind(summary, kind), name) for heading, (kind, name) in columns]
+    else:
+        parts = [(h, summary[s] if s else summary, m) for h, (s, m) in question_columns().items()]
     return {
-        heading: (part["metrics"][name], part["intervals"][name])
-        for heading, (split, name) in question_columns().items()
-        for part in [summary[split] if split else summary]
+        key: {heading: part[key][name] for heading, part, name in parts if name in part[key]}
+        for key in ("metrics", "intervals")
     }
 
 

@@ -14,6 +14,7 @@ from disco_edit.core.messages import Conversation
 from disco_edit.formats.workbooks import unpacked_size
 from disco_edit.ingest.files import exported, read_facts
 from disco_edit.methods import base
+from disco_edit.options import FactFlags
 from disco_edit.recall.gate import Candidate
 from disco_edit.recall.memory import Memory
 from disco_edit.server.bodies import ChatBody, Strict, json_object, parsed
@@ -29,15 +30,9 @@ _MAX_UNPACKED = 16 * 2**20  # bytes of a workbook
 _Count = Annotated[int | None, Query(ge=0)]
 
 
-class _NewFact(Strict):
+class _NewFact(Strict, FactFlags):
     prompt: str
     target: str = ""
-    subject: str | None = None
-    aliases: list[str] | None = None
-    wordings: list[str] | None = None
-    verbatim: bool | None = None
-    outdated: list[str] | None = None
-    source: str | None = None
     replaces: int | None = None
 
 

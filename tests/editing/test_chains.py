@@ -1,13 +1,13 @@
 """Questions that lead through several facts, and reversed questions."""
 
 import pytest
+from disco_edit.methods.retrieval import with_recalled_facts
 
 from disco_edit import Editor, Fact, Memory
 from disco_edit.core.messages import Conversation
 from disco_edit.datasets import read_edits
 from disco_edit.datasets.records import facts_of
 from disco_edit.methods.base import Query
-from disco_edit.methods.retrieval import with_recalled_facts
 from disco_edit.recall.relations import first_entity
 
 AUTHOR = Fact("Who is the author of Dracula?", "Jane Austen", "Dracula")

@@ -3,13 +3,13 @@
 import io
 
 import pytest
+from disco_edit.methods.chat import chat_pair
+from disco_edit.methods.readings import Reading
 
 from disco_edit import Editor, Fact, InputError, Memory
 from disco_edit.decoding import Pair
 from disco_edit.decoding.pairs import Output
 from disco_edit.decoding.text import Chat
-from disco_edit.methods.chat import chat_pair
-from disco_edit.methods.readings import Reading
 
 TRIAL = "How long is the free trial?"
 REFUNDS = "What is the refund policy?"

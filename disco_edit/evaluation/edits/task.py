@@ -18,7 +18,6 @@ from disco_edit.decoding.loading import QUANTISED
 from disco_edit.decoding.pairs import Pair
 from disco_edit.decoding.requests import GenerationParams
 from disco_edit.decoding.rules import get_rule
-from disco_edit.decoding.sampling import Sampling
 from disco_edit.decoding.text import has_chat_template
 from disco_edit.editor import Editor
 from disco_edit.evaluation import results
@@ -84,7 +83,7 @@ class EditTask(Task[Case | Damage]):
             raise InputError("--held_out goes with --eval_at, which measures the perplexity.")
         self._passages = read_corpus(job.held_out or lifelong.HELD_OUT) if job.eval_at else []
         generating = job.protocol == "generate"
-        self._sampling = Sampling(seed=job.seed, **job.sampling()) if job.sampling() else None
+        self._sampling = job.sampling()
         if self._sampling and not generating:
             raise InputError("Sampling needs --protocol generate; `paper` takes the argmax.")
         self._method = replace(

@@ -16,6 +16,7 @@ from disco_edit.decoding.sampling import Sampling
 from disco_edit.evaluation.metrics import normalise
 from disco_edit.evaluation.questions.predictions import Prediction
 from disco_edit.methods.context import QuestionPrompts
+from disco_edit.options import ContextFlags
 
 logger = logging.getLogger(__name__)
 
@@ -45,16 +46,14 @@ class Decoder:
 CLOSED_BOOK = Decoder(RULES["closed-book"])
 
 
-def get_decoder(
-    name: str, sampling: Mapping[str, Any], seed: int, samples: int, **options: Any
-) -> Decoder:
-    """Decoding is greedy, unless `sampling` has settings or the decoder is SC."""
+def get_decoder(name: str, flags: ContextFlags) -> Decoder:
+    """Decoding is greedy, unless a flag asks for sampling or the decoder is SC."""
     if ":" not in name and name.lower() not in NAMES:
         raise InputError(f"Unknown decoder {name!r} for a context. {suggest(name, NAMES)}")
     if name.lower() == "sc":
-        settings: dict[str, Any] = {"temperature": _SC_TEMPERATURE, **sampling}
-        return Decoder(get_rule("regular", **options), Sampling(seed=seed, **settings), samples)
-    return Decoder(get_rule(name, **options), Sampling(seed=seed, **sampling) if sampling else None)
+        rule = get_rule("regular", **flags.rule_options())
+        return Decoder(rule, flags.sampling(temperature=_SC_TEMPERATURE), flags.samples)
+    return Decoder(get_rule(name, **flags.rule_options()), flags.sampling())
 
 
 def vote(outcomes: Sequence[Outcome]) -> Outcome:

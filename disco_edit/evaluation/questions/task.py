@@ -37,8 +37,7 @@ class QuestionTask(Task[Any]):
     def __init__(self, job: QuestionJob, every: Sequence[Question]) -> None:
         """`every` is the whole data file."""
         self.job, self.model_name, self.every = job, job.model, every
-        tuning = given(**job.values("alpha", "lam", "lower_bound", "upper_bound"))
-        self.decoder = get_decoder(job.decoder, job.sampling(), job.seed, job.samples, **tuning)
+        self.decoder = get_decoder(job.decoder, job)
         self.templates = read_templates(job.prompts) if job.prompts else None
         self.files = {results.COUNTERFACTS: []} if job.counterfacts else {}
         self._not_swapped: list[dict[str, str]] | None = None

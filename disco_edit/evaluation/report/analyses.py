@@ -76,9 +76,7 @@ def _curves(runs: Sequence[Run]) -> Iterator[Chart]:
     measure, curved = curve_measure(runs[0]), [run for run in runs if run.about.curve]
 
     def figure(point: Point, name: str) -> Figure | None:
-        if name in point.damage:
-            return Figure(point.damage[name])
-        return Figure(*found) if (found := point.figure(name, measure)) else None
+        return Figure(point.damage[name]) if name in point.damage else point.figure(name, measure)
 
     labels = dict.fromkeys(KINDS, f"{measure} (%)") | {
         "fluency": "bits",

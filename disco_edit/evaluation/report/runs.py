@@ -15,6 +15,7 @@ from disco_edit.evaluation import results
 from disco_edit.evaluation.edits.cases import Case, Key, ProbeResult, Step, parse
 from disco_edit.evaluation.metrics import Scored, Scores, column, error_share, normalise
 from disco_edit.evaluation.questions.predictions import Prediction
+from disco_edit.evaluation.report.tables import Figure
 from disco_edit.evaluation.summary import (
     EDIT_MEASURES,
     KINDS,
@@ -42,9 +43,9 @@ class Point(BaseModel):
     intervals: dict[str, dict[str, list[float] | None]] = {}
     damage: dict[str, float] = {}
 
-    def figure(self, kind: str, measure: str) -> tuple[float, list[float] | None] | None:
+    def figure(self, kind: str, measure: str) -> Figure | None:
         value = self.metrics.get(kind, {}).get(measure)
-        return None if value is None else (value, self.intervals.get(kind, {}).get(measure))
+        return None if value is None else Figure(value, self.intervals.get(kind, {}).get(measure))
 
 
 class About(BaseModel):

@@ -154,7 +154,7 @@ def _curves(runs: Sequence[Run]) -> Table:
     points = sorted(((p, run) for run in curved for p in run.about.curve), key=lambda o: o[0].edits)
     for point, run in points:
         scores = (point.figure(kind, measure) for kind in KINDS)
-        rows.append([run.name, point.edits, *(s and Figure(*s) for s in scores), *_damage(point)])
+        rows.append([run.name, point.edits, *scores, *_damage(point)])
     ranked = _groups([(point.edits, _task(run)) for point, run in points], start=len(unedited))
     header = ["run", "edits", *(f"{kind} {measure}" for kind in KINDS), "fluency", "perplexity"]
     title = "All edits so far, in % [95% interval], and the damage"
@@ -171,7 +171,7 @@ def _curves_over_seeds(runs: Sequence[Run]) -> Table:
     for label, own in _by_seed([run for run in runs if run.about.curve]).items():
         curves = ([Point(damage=run.about.unedited.damage), *run.about.curve] for run in own)
         for points in zip(*curves, strict=False):
-            scores = ([f[0] for p in points if (f := p.figure(kind, measure))] for kind in KINDS)
+            scores = ([f.value for p in points if (f := p.figure(kind, measure))] for kind in KINDS)
             damage = ([point.damage[name] for point in points] for name in points[0].damage)
             rows.append([label, edits := points[0].edits, *map(_spread, [*scores, *damage])])
             keys.append((edits, _task(own[0])) if edits else label)
