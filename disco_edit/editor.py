@@ -148,30 +148,10 @@ class Editor:
         return self.memory.facts
 
     def add(
-        self,
-        prompt: str,
-        target: str | None = None,
-        subject: str | None = None,
-        *,
-        replaces: int | None = None,
-        aliases: Iterable[str] | None = None,
-        wordings: Iterable[str] | None = None,
-        source: str | None = None,
-        verbatim: bool | None = None,
-        outdated: Iterable[str] | None = None,
+        self, prompt: str, target: str | None = None, subject: str | None = None, **fields: Any
     ) -> int:
-        """Store a prompt and its target, or a plain sentence, and return the fact's id."""
-        return self.memory.add(
-            prompt,
-            target,
-            subject,
-            replaces=replaces,
-            aliases=aliases,
-            wordings=wordings,
-            source=source,
-            verbatim=verbatim,
-            outdated=outdated,
-        )
+        """Store a prompt and its target, or a plain sentence, as `Memory.add` does."""
+        return self.memory.add(prompt, target, subject, **fields)
 
     def add_all(self, facts: Iterable[FactLike]) -> list[Fact]:
         """Store many sentences or `(prompt, target[, subject])` at once; return those replaced."""

@@ -4,10 +4,10 @@ import math
 import reprlib
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import InitVar, dataclass, field, replace
+from dataclasses import InitVar, dataclass, field, fields, replace
 from typing import Any, TypeVar
 
-from disco_edit.core.errors import InputError, field_error
+from disco_edit.core.errors import InputError, field_error, suggest
 from disco_edit.core.files import HALF_A_CHARACTER, SURROGATE
 from disco_edit.core.text import folded
 
@@ -53,6 +53,7 @@ class Fact:
         return f"{self.prompt} {self.target}".strip()
 
 
+FIELDS = tuple(one.name for one in fields(Fact))
 FactLike = Fact | str | Sequence[str | None]
 
 
@@ -76,6 +77,8 @@ def new_fact(
 
     `given` has the other `OPTIONAL` fields. One that is absent or None is left out.
     """
+    for name in given.keys() - OPTIONAL:
+        raise TypeError(f"A fact has no field {name!r}. {suggest(name, sorted(OPTIONAL))}")
     given["subject"] = subject
     prompt = checked_text(where, "prompt", prompt, required=True)
     target = checked_text(where, "target", target, required=target is not None)
@@ -201,11 +204,11 @@ def _checked_fact(given: FactLike, where: str) -> Fact:
         others = {name: getattr(given, name) for name in OPTIONAL}
         fact = new_fact(given.prompt, given.target or None, where=where, **others)
         return replace(fact, omitted=_omitted(given))
-    fields: Any = (given,) if isinstance(given, str) else given
-    if not isinstance(fields, Sequence) or not 1 <= len(fields) <= 3:
+    parts: Any = (given,) if isinstance(given, str) else given
+    if not isinstance(parts, Sequence) or not 1 <= len(parts) <= 3:
         raise InputError(f"{where}: give a sentence or (prompt, target[, subject]).")
-    target, subject = (*fields[1:], None, None)[:2]
-    return new_fact(fields[0], target, subject, where)
+    target, subject = (*parts[1:], None, None)[:2]
+    return new_fact(parts[0], target, subject, where)
 
 
 def _omitted(fact: Fact) -> frozenset[str]:

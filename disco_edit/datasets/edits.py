@@ -51,6 +51,7 @@ _SYNONYMS = {
         *("rephrase", "rephrase_prompts", "paraphrase", "paraphrases", "paraphrase_prompts"),
     ),
 }
+_DETAILS = OPTIONAL - {"subject", "aliases"}
 _NO_GROUND_TRUTH = "<|endoftext|>"  # EasyEdit's placeholder
 
 
@@ -58,18 +59,15 @@ def read_edits(
     source: str | Path, *, encoding: str | None = None, columns: Mapping[str, str] | None = None
 ) -> list[Edit]:
     """The edits of a benchmark, by name, or of a file. `columns` maps fields to its columns."""
-    return _parse(read_records(locate(source, EDITS), SCHEMA.with_columns(columns), encoding)[0])
-
-
-def edits_and_sentences(records: Records) -> list[Edit]:
-    """A record whose prompt is a whole sentence needs no target."""
-    return _parse(records, sentences=True)
+    return parse_edits(
+        read_records(locate(source, EDITS), SCHEMA.with_columns(columns), encoding)[0]
+    )
 
 
 def read_pool(source: str | Path | None = None) -> list[Edit]:
     """Edits to draw demonstrations from: those with a target, or the built-in ones for None."""
     path = BUNDLED / "data" / "pool.json" if source is None else locate(source, EDITS)
-    if not (pool := _parse(read_records(path, SCHEMA)[0], skip_empty=True)):
+    if not (pool := parse_edits(read_records(path, SCHEMA)[0], skip_empty=True)):
         raise InputError(f"{path}: every record's target is empty. Fill in at least one.")
     return pool
 
@@ -78,7 +76,7 @@ def edits_from_records(
     records: Iterable[Mapping[str, Any]], origin: str, *, skip_empty: bool = False
 ) -> list[Edit]:
     """Edits from records in memory, which messages call `{origin}: record {n}`."""
-    return _parse(named_records(records, origin, SCHEMA), skip_empty=skip_empty)
+    return parse_edits(named_records(records, origin, SCHEMA), skip_empty=skip_empty)
 
 
 class _Probe(BaseModel, extra="forbid"):
@@ -132,6 +130,7 @@ class _FlatEdit(BaseModel):
         if "{}" in self.prompt and not self.subject:
             problem = "has {}, which stays as it is because 'subject' is empty."
             warnings.warn(str(field_error(where, ("prompt",), problem)), stacklevel=2)
+        details = {name: value for name, value in self if name in _DETAILS}
         return Edit(
             self._filled(self.prompt),
             self.target_new or "",
@@ -139,9 +138,7 @@ class _FlatEdit(BaseModel):
             paraphrases=tuple(paraphrases) if len(paraphrases) > 1 else (),
             subject=self.subject,
             aliases=self.aliases,
-            wordings=tuple(map(self._filled, self.wordings)),
-            verbatim=self.verbatim,
-            outdated=self.outdated,
+            details=details | {"wordings": tuple(map(self._filled, self.wordings))},
             old_target=old[0] if old else None,
             locality=self._groups("locality", "neighborhood", where),
             portability=self._groups("portability", "one_hop", where),
@@ -275,7 +272,9 @@ _TARGET_FIELD: dict[type, tuple[str | int, ...]] = {
 }
 
 
-def _parse(records: Records, *, skip_empty: bool = False, sentences: bool = False) -> list[Edit]:
+def parse_edits(
+    records: Records, *, skip_empty: bool = False, sentences: bool = False
+) -> list[Edit]:
     """A record without a target is refused, unless it may be skipped or be a whole sentence."""
     validators = Validator(_UNUSED), Validator((*_UNUSED, *_UNUSED_IN_MQUAKE))
     edits = []

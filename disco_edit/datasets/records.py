@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
-from disco_edit.core.facts import LISTS, Fact, new_fact
+from disco_edit.core.facts import Fact, new_fact
 
 Kind = Literal["reliability", "generality", "locality", "portability"]
 
@@ -43,10 +43,8 @@ class Edit:
     """Where a record has several, all that the success scores use in place of `rephrase`."""
     neighbors: tuple[str, ...] = field(default=(), repr=False)
     """Prompts about other subjects that have the old target, for the same scores."""
-    wordings: tuple[str, ...] = field(default=(), repr=False)
-    """Other questions that the fact answers. A memory stores them, and they are no probes."""
-    verbatim: bool = field(default=False, repr=False)
-    outdated: tuple[str, ...] = field(default=(), repr=False)
+    details: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """The fact's fields that only a memory reads, such as `wordings`, which are no probes."""
 
     @property
     def facts(self) -> tuple["Edit", ...]:
@@ -122,14 +120,7 @@ class Question:
 def facts_of(edits: Iterable[Edit]) -> list[Fact]:
     """An edit's paraphrases are probes that test it, so they never become wordings."""
     return [
-        new_fact(
-            fact.prompt,
-            fact.target or None,
-            fact.subject,
-            edit.source,
-            verbatim=fact.verbatim,
-            **{name: getattr(fact, name) for name in LISTS},
-        )
+        new_fact(f.prompt, f.target or None, f.subject, edit.source, aliases=f.aliases, **f.details)
         for edit in edits
-        for fact in edit.facts
+        for f in edit.facts
     ]

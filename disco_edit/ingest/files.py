@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from disco_edit.core.errors import InputError, field_error
-from disco_edit.core.facts import LISTS, OPTIONAL, Fact, checked_text, new_fact
+from disco_edit.core.facts import FIELDS, LISTS, OPTIONAL, Fact, checked_text, new_fact
 from disco_edit.core.files import read_text
 from disco_edit.core.text import QUESTION_WORD
 from disco_edit.datasets.catalog import EDITS, locate
-from disco_edit.datasets.edits import FULL_STOP, SCHEMA, edits_and_sentences
+from disco_edit.datasets.edits import FULL_STOP, SCHEMA, parse_edits
 from disco_edit.datasets.records import facts_of
 from disco_edit.formats.delimited import find_header
 from disco_edit.formats.sources import Records, looks_like_json, read_records, suffix_of
@@ -30,7 +30,10 @@ from disco_edit.formats.tables import (
 
 _SCHEMA = replace(SCHEMA, fields=(*SCHEMA.fields, "source"), plain_text=True)
 _IN_EVERY_EXPORT = "id", "prompt", "target_new", "subject", "aliases", "source", "time"
-_EXPORTED = *_IN_EVERY_EXPORT, "wordings", "verbatim", "outdated"
+_EXPORTED = (
+    *_IN_EVERY_EXPORT,
+    *(name for name in FIELDS if name not in {"target", *_IN_EVERY_EXPORT}),
+)
 _OWN = {"source", "time", "replaced"}  # fields that only a memory's files have
 
 _RULE = re.compile(r"[-=_*~#+—─\s]+|```\w*")
@@ -117,7 +120,7 @@ def _cell(value: object) -> str:
 def _record_facts(read: Records, is_table: bool) -> list[Fact]:
     records = list(read)
     others = ((w, _without_own(fields)) for w, fields in records if not _is_exported(fields))
-    edits, facts = iter(edits_and_sentences(others)), []
+    edits, facts = iter(parse_edits(others, sentences=True)), []
     for where, fields in records:
         if _is_exported(fields):
             found = [_exported_fact(fields, where, is_table)]

@@ -102,16 +102,13 @@ class Memory:
         subject: str | None = None,
         *,
         replaces: int | None = None,
-        aliases: Iterable[str] | None = None,
-        wordings: Iterable[str] | None = None,
-        source: str | None = None,
-        verbatim: bool | None = None,
-        outdated: Iterable[str] | None = None,
+        **fields: Any,
     ) -> int:
-        """Store a prompt and its target, or a plain sentence, and return the fact's id."""
-        lists: dict[str, Any] = {"aliases": aliases, "wordings": wordings, "outdated": outdated}
-        fact = new_fact(prompt, target, subject, source=source, verbatim=verbatim, **lists)
-        change = self.put(fact, replaces)
+        """Store a prompt and its target, or a plain sentence, and return the fact's id.
+
+        `fields` are the other optional fields of a `Fact`, such as `aliases` and `verbatim`.
+        """
+        change = self.put(new_fact(prompt, target, subject, **fields), replaces)
         self.warn_of_conflicts([change])
         return change.fact.id
 

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 
 from disco_edit.core.errors import InputError
-from disco_edit.core.facts import OPTIONAL, Fact, new_fact
+from disco_edit.core.facts import LISTS, OPTIONAL, Fact, new_fact
 from disco_edit.core.messages import Conversation
 from disco_edit.formats.workbooks import unpacked_size
 from disco_edit.ingest.files import exported, read_facts
@@ -132,7 +132,7 @@ def fact_routes(
 
 
 def _matches(fact: Fact, query: str) -> bool:
-    lists = *fact.aliases, *fact.wordings, *fact.outdated
+    lists = (item for name in LISTS for item in getattr(fact, name))
     text = " ".join((str(fact), fact.subject or "", *lists, fact.source or "")).casefold()
     return all(word in text for word in query.casefold().split())
 

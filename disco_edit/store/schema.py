@@ -2,14 +2,12 @@
 
 import sqlite3
 
-from disco_edit.core.facts import normalised
+from disco_edit.core.facts import FIELDS, normalised
 
 FORMAT_VERSION = 3
 APPLICATION_ID = int.from_bytes(b"DSCO", "big")
 
-FACT = "prompt, target, subject, id, aliases, source, time, wordings, verbatim, outdated"
-"""The columns of a `Fact`, in the order of its fields."""
-
+FACT = ", ".join(FIELDS)
 WRITTEN = f"{FACT}, key, revision, vector, added_in"
 """The columns that storing a fact fills. The others have their defaults."""
 

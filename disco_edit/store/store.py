@@ -10,7 +10,7 @@ from typing import Any
 from uuid import uuid4
 
 from disco_edit.core.errors import InputError
-from disco_edit.core.facts import Fact, completed, normalised
+from disco_edit.core.facts import FIELDS, LISTS, Fact, completed, normalised
 from disco_edit.store import schema
 from disco_edit.store.database import Database
 
@@ -215,13 +215,11 @@ def _planned(fact: Fact, store: Store | None) -> Change:
 
 def _row(fact: Fact) -> tuple[object, ...]:
     """The values of `schema.FACT`, with each list as JSON."""
-    values = (getattr(fact, name) for name in schema.FACT.split(", "))
+    values = (getattr(fact, name) for name in FIELDS)
     return tuple(json.dumps(v, ensure_ascii=False) if isinstance(v, tuple) else v for v in values)
 
 
 def _fact(row: Sequence[Any]) -> Fact:
-    prompt, target, subject, number, aliases, source, time, wordings, verbatim, outdated = row
-    aliases, wordings, outdated = (tuple(json.loads(v)) for v in (aliases, wordings, outdated))
-    return Fact(
-        prompt, target, subject, number, aliases, source, time, wordings, bool(verbatim), outdated
-    )
+    values = dict(zip(FIELDS, row, strict=True))
+    values |= {name: tuple(json.loads(values[name])) for name in LISTS}
+    return Fact(**values | {"verbatim": bool(values["verbatim"])})
