@@ -13,7 +13,7 @@ from disco_edit.core.errors import InputError, field_error
 from disco_edit.core.facts import OPTIONAL
 from disco_edit.core.files import BUNDLED
 from disco_edit.datasets.catalog import EDITS, locate
-from disco_edit.datasets.records import Edit, Probe
+from disco_edit.datasets.records import DETAILS, Edit, Probe
 from disco_edit.formats.sources import (
     Aliases,
     Boolean,
@@ -51,7 +51,6 @@ _SYNONYMS = {
         *("rephrase", "rephrase_prompts", "paraphrase", "paraphrases", "paraphrase_prompts"),
     ),
 }
-_DETAILS = OPTIONAL - {"subject", "aliases"}
 _NO_GROUND_TRUTH = "<|endoftext|>"  # EasyEdit's placeholder
 
 
@@ -79,7 +78,7 @@ def edits_from_records(
     return parse_edits(named_records(records, origin, SCHEMA), skip_empty=skip_empty)
 
 
-class _Probe(BaseModel, extra="forbid"):
+class _WrittenProbe(BaseModel, extra="forbid"):
     prompt: Text
     ground_truth: Aliases = ()
 
@@ -101,7 +100,7 @@ def _as_probes(group: object) -> object:
     return [{**group, "prompt": prompt, "ground_truth": answer} for prompt, answer in pairs]
 
 
-_Named = dict[Text, Annotated[list[_Probe], BeforeValidator(_as_probes)]]
+_Named = dict[Text, Annotated[list[_WrittenProbe], BeforeValidator(_as_probes)]]
 
 
 class _FlatEdit(BaseModel):
@@ -130,7 +129,7 @@ class _FlatEdit(BaseModel):
         if "{}" in self.prompt and not self.subject:
             problem = "has {}, which stays as it is because 'subject' is empty."
             warnings.warn(str(field_error(where, ("prompt",), problem)), stacklevel=2)
-        details = {name: value for name, value in self if name in _DETAILS}
+        values = dict(self) | {"wordings": tuple(map(self._filled, self.wordings))}
         return Edit(
             self._filled(self.prompt),
             self.target_new or "",
@@ -138,7 +137,7 @@ class _FlatEdit(BaseModel):
             paraphrases=tuple(paraphrases) if len(paraphrases) > 1 else (),
             subject=self.subject,
             aliases=self.aliases,
-            details=details | {"wordings": tuple(map(self._filled, self.wordings))},
+            details={name: values[name] for name in DETAILS if values[name]},
             old_target=old[0] if old else None,
             locality=self._groups("locality", "neighborhood", where),
             portability=self._groups("portability", "one_hop", where),
@@ -206,7 +205,7 @@ class _Target(BaseModel):
     text: OptionalText = Field(alias="str")
 
 
-class _Rewrite(BaseModel):
+class _RequestedRewrite(BaseModel):
     prompt: Text
     subject: Text
     target_new: _Target
@@ -222,7 +221,7 @@ class _Rewrite(BaseModel):
 
 
 class _CounterFact(BaseModel):
-    requested_rewrite: _Rewrite
+    requested_rewrite: _RequestedRewrite
     generation_prompts: Aliases = ()
     paraphrase_prompts: Aliases = ()
     neighborhood_prompts: Aliases = ()
@@ -242,7 +241,7 @@ class _CounterFact(BaseModel):
 
 
 class _MQuAKE(BaseModel):
-    requested_rewrite: list[_Rewrite] = Field(min_length=1)
+    requested_rewrite: list[_RequestedRewrite] = Field(min_length=1)
     questions: Aliases
     new_answer: Text
     new_answer_alias: Aliases = ()

@@ -4,9 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from disco_edit.core.facts import Fact, new_fact
+from disco_edit.core.facts import OPTIONAL, Fact, new_fact
 
 Kind = Literal["reliability", "generality", "locality", "portability"]
+
+DETAILS = OPTIONAL - {"subject", "aliases", "source"}
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Edit:
     neighbors: tuple[str, ...] = field(default=(), repr=False)
     """Prompts about other subjects that have the old target, for the same scores."""
     details: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    """The fact's fields that only a memory reads, such as `wordings`, which are no probes."""
+    """Those of `DETAILS` that are set, such as `wordings`. A memory stores them; none is probed."""
 
     @property
     def facts(self) -> tuple["Edit", ...]:
@@ -119,8 +121,10 @@ class Question:
 
 def facts_of(edits: Iterable[Edit]) -> list[Fact]:
     """An edit's paraphrases are probes that test it, so they never become wordings."""
+    blank = dict.fromkeys(DETAILS, "")  # a field that is left out would keep its stored value
     return [
-        new_fact(f.prompt, f.target or None, f.subject, edit.source, aliases=f.aliases, **f.details)
+        new_fact(fact.prompt, fact.target or None, fact.subject, edit.source, **fields)
         for edit in edits
-        for f in edit.facts
+        for fact in edit.facts
+        for fields in [blank | {"aliases": fact.aliases, **fact.details}]
     ]

@@ -62,17 +62,6 @@ class Database:
         if hasattr(self, "_file"):
             self._close()
 
-    @property
-    def writable(self) -> bool:
-        return not self.path or all(
-            os.access(own, os.W_OK) for own in (self.path, self.path.parent)
-        )
-
-    @property
-    def in_earlier_format(self) -> bool:
-        with self.transaction():
-            return schema.is_earlier(self._file)
-
     @contextmanager
     def transaction(self, write: bool = False) -> Iterator[None]:
         """Reads in the block see one consistent state, and its writes are atomic."""

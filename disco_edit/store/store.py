@@ -1,6 +1,7 @@
 """The facts in a memory's file. Nothing here loads a model."""
 
 import json
+import os
 import sqlite3
 from collections.abc import Iterable, Sequence
 from contextlib import closing, nullcontext
@@ -21,8 +22,6 @@ class UnknownIdError(InputError):
 
 @dataclass(frozen=True)
 class Change:
-    """A fact that was stored, and those that it replaced."""
-
     fact: Fact
     replaced: tuple[Fact, ...]
 
@@ -122,9 +121,12 @@ class Store(Database):
 
         Opening a file must not migrate it, so in an earlier format this waits for the next `put`.
         """
-        if self.in_earlier_format:
+        with self.transaction():
+            earlier = schema.is_earlier(self._file)
+        places = (self.path, self.path.parent) if self.path else ()
+        if earlier:
             self._offered_model = name
-        elif self.writable and self.state().model is None:
+        elif all(os.access(place, os.W_OK) for place in places) and self.state().model is None:
             self.set_model(name)
 
     def set_model(self, name: str | None) -> None:
@@ -222,4 +224,5 @@ def _row(fact: Fact) -> tuple[object, ...]:
 def _fact(row: Sequence[Any]) -> Fact:
     values = dict(zip(FIELDS, row, strict=True))
     values |= {name: tuple(json.loads(values[name])) for name in LISTS}
-    return Fact(**values | {"verbatim": bool(values["verbatim"])})
+    values["verbatim"] = bool(values["verbatim"])
+    return Fact(**values)
