@@ -115,16 +115,9 @@ def train(
     from disco_edit.recall.training import trainer
     from disco_edit.recall.training.groups import Group
 
-    place = pick_device(device or 0)
-    trainer.train(
-        out,
-        Group(facts, labelled) if labelled else None,
-        examples or (_EXAMPLES_FROM_SCRATCH if from_scratch else _EXAMPLES_TO_GO_ON),
-        from_scratch=from_scratch,
-        seed=seed,
-        device=place,
-        progress=lambda items, total: track(items, "Training", total),
-    )
+    own, place = Group(facts, labelled) if labelled else None, pick_device(device or 0)
+    count = examples or (_EXAMPLES_FROM_SCRATCH if from_scratch else _EXAMPLES_TO_GO_ON)
+    trainer.train(out, own, count, from_scratch=from_scratch, seed=seed, device=place, track=track)
     print(f"Wrote {out}. Use it with --gate, and check it with `memory test` on other questions.")
 
 

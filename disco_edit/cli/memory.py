@@ -4,7 +4,6 @@ import json
 import sys
 from collections.abc import Iterable
 from dataclasses import asdict, replace
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +13,7 @@ from typer import Argument, Option
 import disco_edit
 from disco_edit import options
 from disco_edit.cli import gate
-from disco_edit.cli.console import collect, escaped, show
+from disco_edit.cli.console import escaped, show, track
 from disco_edit.core.errors import InputError
 from disco_edit.core.facts import Fact, new_fact
 from disco_edit.core.files import replacing
@@ -25,8 +24,6 @@ from disco_edit.store.store import Change, ImportPlan, Store, plan_import
 app = typer.Typer(help="Keep facts in a file, for `ask`, `chat` and `serve`.", no_args_is_help=True)
 
 SentenceModel = Annotated[str | None, Option(help="The encoder of a new memory.")]
-
-_embedding = partial(collect, label="Embedding")
 
 
 @app.command()
@@ -96,7 +93,7 @@ def import_(
         return
     stored = disco_edit.Memory(memory, sentence_model=sentence_model, device=device or 0)
     plan = plan_import(facts, stored.store)
-    changes = stored.put_planned(plan, _embedding)
+    changes = stored.put_planned(plan, track)
     _print_replaced(changes)
     _print_counts(replace(plan, changes=changes))
     stored.warn_of_conflicts(changes)
@@ -197,7 +194,7 @@ def reembed(
     from disco_edit.devices import pick_device
     from disco_edit.recall.memory import reembed
 
-    count = reembed(store, sentence_model, pick_device(device or 0), _embedding)
+    count = reembed(store, sentence_model, pick_device(device or 0), track)
     show(f"{count} fact(s) embedded by {sentence_model}")
 
 

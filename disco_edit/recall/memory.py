@@ -41,11 +41,8 @@ _STORED = np.dtype("<f4")
 _WARNINGS = 10  # of conflicts, in one call
 
 PathLike = str | os.PathLike[str]
-EmbeddingProgress = Callable[[Iterable[bytes], int], list[bytes]]
-
-
-def _quietly(vectors: Iterable[bytes], total: int) -> list[bytes]:
-    return list(vectors)
+Track = Callable[[Iterable[Any], str, int], Iterable[Any]]
+"""Shows the progress through some items, from a label and their number."""
 
 
 class Memory:
@@ -155,7 +152,7 @@ class Memory:
         """Store a checked fact as the newest, even if it is there already."""
         replaced = None if replaces is None else self.store.get(replaces)
         fact = completed(fact, self.store.holder(fact.prompt), replaced)
-        [change] = self._write([fact], replaces, _quietly)
+        [change] = self._write([fact], replaces)
         return change
 
     def put_wordings(self, fact_id: int, wordings: Iterable[str]) -> Change:
@@ -171,15 +168,13 @@ class Memory:
             changed = [new for old, own in stored if (new := with_outdated(old, own)) != old]
             return self.store.amend(changed) if changed else []
 
-    def put_all(
-        self, facts: Iterable[Fact], progress: EmbeddingProgress = _quietly
-    ) -> list[Change]:
+    def put_all(self, facts: Iterable[Fact]) -> list[Change]:
         """Store the new facts in one write. Where several have one prompt, the last is kept."""
-        return self.put_planned(plan_import(facts, self.store), progress)
+        return self.put_planned(plan_import(facts, self.store))
 
-    def put_planned(self, plan: ImportPlan, progress: EmbeddingProgress = _quietly) -> list[Change]:
+    def put_planned(self, plan: ImportPlan, track: Track | None = None) -> list[Change]:
         new = [change.fact for change in plan.changes]
-        return self._write(new, None, progress) if new else []
+        return self._write(new, None, track) if new else []
 
     def conflicts(self, facts: Sequence[Fact]) -> list[Conflict]:
         """The pairs of these stored facts that may answer one question differently."""
@@ -212,13 +207,13 @@ class Memory:
         return Conflicts(self._index, self._encoder, lambda: default_judge(self._device))
 
     def _write(
-        self, facts: Sequence[Fact], replaces: int | None, progress: EmbeddingProgress
+        self, facts: Sequence[Fact], replaces: int | None, track: Track | None = None
     ) -> list[Change]:
         """Store the facts. The same write embeds any facts that remain from an earlier format."""
         while True:  # embedding is slow, so it runs before the memory and the file are locked
             with self._lock:
                 encoder, old = self._current(), self.store.without_vectors()
-            vectors = _embed(encoder, [*old, *facts], progress)
+            vectors = _embed(encoder, [*old, *facts], track)
             with self._lock, self.store.transaction(write=True):
                 if self._current() is encoder:
                     self.store.set_vectors(zip(vectors, (f.id for f in old), strict=False))
@@ -248,7 +243,7 @@ class Memory:
                 for gone in self._index.by_id.keys() - self.store.ids():
                     self._index.discard(gone)
         old = [fact for fact, vectors in changed if vectors == b""]
-        embedded = iter(_embed(encoder, old, _quietly, cached=True))
+        embedded = iter(_embed(encoder, old, cached=True))
         for fact, stored in changed:
             vectors = next(embedded) if stored == b"" else stored
             shape = len(embedded_texts(fact)), encoder.width
@@ -258,15 +253,13 @@ class Memory:
         self._seen = state
 
 
-def reembed(
-    store: Store, name: str, device: torch.device, progress: EmbeddingProgress = _quietly
-) -> int:
+def reembed(store: Store, name: str, device: torch.device, track: Track | None = None) -> int:
     """Move a memory to another encoder in one write, and count its facts."""
     encoder = load_encoder(name, device)
     vectors: dict[int, bytes] = {}
     while True:  # until no other process has added a fact meanwhile
         waiting = [fact for fact in store.facts() if fact.id not in vectors]
-        vectors |= zip((f.id for f in waiting), _embed(encoder, waiting, progress), strict=True)
+        vectors |= zip((f.id for f in waiting), _embed(encoder, waiting, track), strict=True)
         with store.transaction(write=True):
             if store.ids() <= vectors.keys():
                 store.set_vectors((own, number) for number, own in vectors.items())
@@ -275,7 +268,7 @@ def reembed(
 
 
 def _embed(
-    encoder: Encoder, facts: Sequence[Fact], progress: EmbeddingProgress, cached: bool = False
+    encoder: Encoder, facts: Sequence[Fact], track: Track | None = None, cached: bool = False
 ) -> list[bytes]:
     """For each fact, the vectors of its prompts and passages as the file holds them."""
 
@@ -287,4 +280,4 @@ def _embed(
             for own in chunk:
                 yield b"".join(row.tobytes() for row in islice(rows, len(own)))
 
-    return progress(each(), len(facts))
+    return list(track(each(), "Embedding", len(facts)) if track else each())

@@ -1,6 +1,6 @@
 """Fitting the judge's adapter: LoRA (Hu et al. 2022) on every linear layer, and a new head."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from random import Random
@@ -24,6 +24,7 @@ from disco_edit.recall.judge import (
     read_adapter,
     save_adapter,
 )
+from disco_edit.recall.memory import Track
 from disco_edit.recall.training import mixture
 from disco_edit.recall.training.calibration import fit_ranker
 from disco_edit.recall.training.examples import JudgeExample
@@ -47,7 +48,7 @@ def train(
     from_scratch: bool,
     seed: int,
     device: torch.device,
-    progress: Callable[[Iterable[JudgeExample], int], Iterable[JudgeExample]],
+    track: Track,
 ) -> None:
     """Start from the base model, or continue from the shipped adapter and keep its ranker."""
     base, start = (BASE_MODEL, None) if from_scratch else read_adapter(DEFAULT_ADAPTER)
@@ -55,7 +56,7 @@ def train(
     groups = written_groups()
     written = [group for group in groups if not group.for_validation]
     examples = mixture.examples(written, own, encoder, random, whole=from_scratch)
-    shown = progress(islice(examples, count), count)
+    shown = track(islice(examples, count), "Training", count)
     tensors = _fit(JudgeModel(base), start, shown, count, device, random)
     if start:
         ranker = start[RANKER]
