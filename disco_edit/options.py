@@ -237,7 +237,7 @@ def with_groups(without: Collection[str] = ()) -> Callable[[Command], Command]:
         def expanded(**values: Any) -> None:
             for name, group in groups.items():
                 flags = {one.name: values.get(one.name) for one in fields(group)}
-                values[name] = build(group, {}, command.__name__, flags)
+                values[name] = build(own[name].annotation, {}, command.__name__, flags)
             command(**{name: values[name] for name in own})
 
         taken = [one for name, one in shown.items() if name not in without]

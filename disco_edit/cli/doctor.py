@@ -1,6 +1,7 @@
 """`disco-edit doctor`."""
 
 import platform
+from dataclasses import replace
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -42,7 +43,7 @@ def doctor(
     from disco_edit.doctor import SIZES, Checks, save_random_model
 
     size, place = choice(size or "tiny", list(SIZES), "--size"), pick_device(loading.device or 0)
-    name, flags = model or f"a random {size} model", vars(loading) | {"device": str(place)}
+    name = model or f"a random {size} model"
     print(f"Python {platform.python_version()} on {platform.platform()}")
     print(", ".join(map(_version, _PACKAGES)))
     print(f"cpu: {torch.get_num_threads()} thread(s), {torch.backends.cpu.get_cpu_capability()}")
@@ -53,6 +54,7 @@ def doctor(
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         if not model:
             save_random_model(size, Path(folder), place)
+        flags = vars(replace(loading, device=str(place)))
         loaded, tokenizer = load_model(model or folder, tuned=False, **flags)
         checks = Checks(loaded, tokenizer)
         devices = ", ".join(dict.fromkeys(str(weight.device) for weight in loaded.parameters()))
