@@ -67,7 +67,6 @@ class Capacity(NamedTuple):
         return rows <= 1 or (rows <= self.rows and rows * longest <= self.tokens)
 
     def batches(self, order: Iterable[int], lengths: Sequence[int]) -> Iterator[list[int]]:
-        """Cut `order` into batches that fit."""
         batch: list[int] = []
         longest = 0
         for item in order:

@@ -3,7 +3,7 @@
 import socket
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 from urllib.parse import urlsplit
 
 from typer import Option
@@ -14,9 +14,6 @@ from disco_edit.core.errors import InputError
 from disco_edit.core.settings import given
 from disco_edit.server.access import UPSTREAM_KEY, Keys, key_in
 from disco_edit.store.store import Store
-
-if TYPE_CHECKING:
-    from disco_edit.server.app import Endpoints
 
 _ANSWER_TOKENS = 512
 
@@ -75,7 +72,7 @@ def serve(
         stored = editing.open(memory)
         stored.recall("Is the gate ready?")  # so that the first client does not wait for it
         observer = Observer(stored, hit_log)
-        endpoints: Endpoints
+        endpoints: LocalModel | Proxy
         if loaded:
             is_chat = uses_chat(loaded[1], editing.chat)
             limit = max_new_tokens or (_ANSWER_TOKENS if is_chat else None)

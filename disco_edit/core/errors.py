@@ -63,7 +63,6 @@ def field_name(path: FieldPath) -> str:
 
 
 def field_error(where: str, path: FieldPath, problem: str) -> InputError:
-    """An error about one field of a record."""
     field = f"field {field_name(path)!r}: " if path else ""
     return InputError(f"{where}: {field}{problem}")
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 from pydantic_core import from_json
 
 from disco_edit.core.errors import field_error, nearest
@@ -41,15 +41,15 @@ class LabelledQuestion:
         return [*self.history, {"role": "user", "content": self.question}, *self.later]
 
 
-class _Message(BaseModel):
-    role: Text
+class _WrittenMessage(BaseModel):
+    role: Annotated[Text, AfterValidator(str.lower)]
     content: Text
 
 
-_Messages = Annotated[list[_Message], BeforeValidator(lambda given: given or [])]
+_Messages = Annotated[list[_WrittenMessage], BeforeValidator(lambda given: given or [])]
 
 
-class _Record(BaseModel):
+class _WrittenQuestion(BaseModel):
     question: Text
     facts: Aliases
     history: _Messages = []
@@ -57,36 +57,18 @@ class _Record(BaseModel):
     expect: Aliases = ()
     avoid: Aliases = ()
     is_json: Boolean = Field(False, alias="json")
-    kind: OptionalText = None
+    kind: Annotated[OptionalText, AfterValidator(lambda kind: kind or "")] = ""
 
 
 def read_labelled_questions(
     path: Path, *, encoding: str | None = None, columns: Mapping[str, str] | None = None
 ) -> list[LabelledQuestion]:
     """From JSON or JSON Lines, or from a table with at most one fact in each row."""
-    validate, questions = Validator(("id",)), []
-    names = [own.alias or name for name, own in _Record.model_fields.items()]
-    schema = Schema(names).with_columns(columns)
-    for where, fields in read_records(path, schema, encoding)[0]:
-        record = validate(_Record, fields, where)
-        history, later = (
-            [{"role": turn.role.lower(), "content": turn.content} for turn in turns]
-            for turns in (record.history, record.later)
-        )
-        questions.append(
-            LabelledQuestion(
-                record.question,
-                record.facts,
-                history,
-                record.expect,
-                record.kind or "",
-                where,
-                later,
-                record.avoid,
-                record.is_json,
-            )
-        )
-    return questions
+    validate = Validator(("id",))
+    names = [own.alias or name for name, own in _WrittenQuestion.model_fields.items()]
+    records, _ = read_records(path, Schema(names).with_columns(columns), encoding)
+    read = ((where, validate(_WrittenQuestion, fields, where)) for where, fields in records)
+    return [LabelledQuestion(**one.model_dump(by_alias=True), source=where) for where, one in read]
 
 
 @dataclass(frozen=True)
@@ -107,13 +89,11 @@ class Checked:
 
     @property
     def missing_words(self) -> list[str]:
-        """The pieces of `expect` that the answer lacks."""
         pieces = () if self.answer is None else self.question.expect
         return [piece for piece in pieces if not self._contains(piece)]
 
     @property
     def avoided_words(self) -> list[str]:
-        """The pieces of `avoid` that the answer contains."""
         return list(filter(self._contains, self.question.avoid))
 
     @property

@@ -48,8 +48,6 @@ _PATTERNS = {
 
 
 class Mention(NamedTuple):
-    """A span of a passage."""
-
     passage: str
     start: int
     end: int

@@ -207,7 +207,6 @@ class ModelRunner:
         return int(self.row(prompt, len(prompt), None)[0].argmax())
 
     def encode(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
-        """The encoder's states, for an encoder-decoder model."""
         inputs = {"input_ids": input_ids, "attention_mask": attention_mask}
         with self.lock:
             states: Tensor = self._run(self.core.get_encoder(), inputs).last_hidden_state

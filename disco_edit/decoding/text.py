@@ -145,9 +145,9 @@ class Codec:
         self._size, self._next_token = vocabulary_size, next_token
         self._mistral = is_mistral_common(tokenizer)
         self.end_tokens = {tokenizer.eos_token_id, *end_tokens}
-        self._text = lru_cache(_RECENT)(self._encode)
+        self.text = lru_cache(_RECENT)(self._encode)
         self.spell = lru_cache(_RECENT)(self._spell)
-        bare = list(self._text(_ANCHOR))
+        bare = list(self.text(_ANCHOR))
         with _TOKENIZING:
             framed = tokenizer.encode(_ANCHOR)
         start = next(i for i in range(len(framed)) if framed[i : i + len(bare)] == bare)
@@ -165,20 +165,18 @@ class Codec:
     def prompt(self, prompt: Prompt, before: str = "") -> Tokens:
         """A whole prompt, with the tokens that the model expects around it."""
         if isinstance(prompt, tuple):
-            return self._text(before) + prompt if before else prompt
+            return self.text(before) + prompt if before else prompt
         if isinstance(prompt, Turn):
-            if self._text(text := before + prompt.text) == self._text(text, False):
-                return self._text(prompt.head + text + prompt.tail, False)
-            return (
-                self._text(prompt.head, False) + self._text(text) + self._text(prompt.tail, False)
-            )
+            if self.text(text := before + prompt.text) == self.text(text, False):
+                return self.text(prompt.head + text + prompt.tail, False)
+            return self.text(prompt.head, False) + self.text(text) + self.text(prompt.tail, False)
         if isinstance(prompt, Chat):
             turns = replace(prompt, text=before + prompt.text).turns()
             tokens = self._chat(turns)
             if prompt.opening or not self.template.thinks:
                 tokens += self._empty_reasoning(tokens)
-            return tokens + self._text(prompt.opening)
-        return self._opening + self._text(before + prompt) + self._closing
+            return tokens + self.text(prompt.opening)
+        return self._opening + self.text(before + prompt) + self._closing
 
     def answer(self, text: str, chat: bool = False) -> Tokens:
         """The tokens of `{prompt} {text}` that lie past the prompt, or that open a chat's reply.
@@ -187,13 +185,9 @@ class Codec:
         word marker of its own. A fixed prompt is used, so both streams get the same tokens.
         """
         if chat or not text:
-            return self._text(text)
-        joined = self._text(f"{_ANCHOR} {text}")
-        return joined[shared_length(joined, self._text(_ANCHOR)) :]
-
-    def text(self, text: str) -> Tokens:
-        """The tokens of a text that stands alone."""
-        return self._text(text)
+            return self.text(text)
+        joined = self.text(f"{_ANCHOR} {text}")
+        return joined[shared_length(joined, self.text(_ANCHOR)) :]
 
     def checked(self, ids: Sequence[int]) -> Tokens:
         """These tokens, if the model has an embedding for each."""
@@ -223,7 +217,7 @@ class Codec:
 
     def continuation(self, ids: Sequence[int]) -> str:
         """Tokens as they read after other text. Alone, SentencePiece drops their first space."""
-        anchor = self._text(_ANCHOR)
+        anchor = self.text(_ANCHOR)
         return self.decode([*anchor, *ids])[len(self.decode(anchor)) :]
 
     def line(self, ids: Sequence[int]) -> str:
@@ -232,7 +226,7 @@ class Codec:
 
     def _spell(self, token: int) -> str:
         """One token as it reads inside a text, with its leading space."""
-        anchor = list(self._text(_ANCHOR))
+        anchor = list(self.text(_ANCHOR))
         return str(self.tokenizer.decode([*anchor, token])[len(self.tokenizer.decode(anchor)) :])
 
     def _encode(self, text: str, split_special_tokens: bool = True) -> Tokens:
@@ -249,19 +243,19 @@ class Codec:
         if self._mistral:
             return self.checked(self.template.tokens(turns))
         if not any(self._special.search(text) for _, text in turns):
-            return self._text(self.template.render(turns), split_special_tokens=False)
+            return self.text(self.template.render(turns), split_special_tokens=False)
         slots = [(role, f"DISCOEDITTURN{number}END") for number, (role, _) in enumerate(turns)]
         tokens: Tokens = ()
         for place, piece in enumerate(_SLOT.split(self.template.render(slots))):
-            tokens += self._text(turns[int(piece)][1]) if place % 2 else self._text(piece, False)
+            tokens += self.text(turns[int(piece)][1]) if place % 2 else self.text(piece, False)
         return tokens
 
     def _empty_reasoning(self, prompt: Tokens) -> Tokens:
         """What makes a model that always reasons answer at once."""
         if self.is_reasoning(prompt):
-            return self._text(f"\n{END_THINK}\n\n", False)
+            return self.text(f"\n{END_THINK}\n\n", False)
         if self._opens_reasoning:
-            return self._text(f"{THINK}\n\n{END_THINK}\n\n", False)
+            return self.text(f"{THINK}\n\n{END_THINK}\n\n", False)
         return ()
 
     @cached_property

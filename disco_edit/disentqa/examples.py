@@ -53,7 +53,7 @@ def _type(value: object) -> str:
     return name
 
 
-class _Row(BaseModel):
+class _WrittenExample(BaseModel):
     question: Text
     context: OptionalText
     parametric_answer: Text
@@ -95,7 +95,7 @@ def read_examples(
             fields = {name: _unguarded(cell) or None for name, cell in fields.items()}
             if fields.get("aliases"):
                 fields["aliases"] = split_cell(fields["aliases"], "aliases", where)
-        examples.append(validate(_Row, fields, where).example(where))
+        examples.append(validate(_WrittenExample, fields, where).example(where))
     return examples
 
 

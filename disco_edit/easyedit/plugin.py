@@ -55,10 +55,10 @@ def apply_disco_to_model(
     **unused: Any,
 ) -> tuple[EditedModel, dict[str, Any]]:
     """The host's signature for a method. No weight changes, so there is none to restore."""
-    return _Call(model, tok, hparams, train_ds, sequential=False)(model, tok, requests)
+    return _HostCall(model, tok, hparams, train_ds, sequential=False)(model, tok, requests)
 
 
-class _Call:
+class _HostCall:
     """The method for one call of the host: all its requests share an engine and a pool."""
 
     def __init__(
@@ -154,7 +154,7 @@ def _editing(method: Callable[..., Any]) -> Callable[..., Any]:
             return method(self, *args, **kwargs)
         given = signature.bind(self, *args, **kwargs).arguments | kwargs
         sequential = bool(given.get("sequential_edit"))
-        call = _Call(self.model, self.tok, self.hparams, given.get("train_ds"), sequential)
+        call = _HostCall(self.model, self.tok, self.hparams, given.get("train_ds"), sequential)
         self.apply_algo = call
         try:
             with running_on(self.hparams.device):

@@ -58,7 +58,6 @@ class Shards:
         return bool(self._store.check([self._key(topic)]))
 
     def receive(self, topic: str) -> Any:
-        """Wait for a message."""
         return json.loads(zlib.decompress(self.receive_bytes(topic)))
 
     def receive_bytes(self, topic: str) -> bytes:

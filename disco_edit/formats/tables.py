@@ -49,7 +49,6 @@ class Schema:
 
     @cached_property
     def first_names(self) -> set[str]:
-        """The names of the first field."""
         first = self.fields[0]
         return {first, self.columns.get(first, first), *self.synonyms.get(first, ())}
 

@@ -5,7 +5,6 @@ import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Protocol
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
@@ -13,12 +12,13 @@ from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
-from disco_edit.methods.base import Query
 from disco_edit.recall.memory import Memory
 from disco_edit.server.access import Keys
 from disco_edit.server.facts import fact_routes
 from disco_edit.server.guard import Guard
+from disco_edit.server.local import LocalModel
 from disco_edit.server.observer import Observer
+from disco_edit.server.proxy import Proxy
 from disco_edit.server.replies import ApiError, json_response
 
 _GRACE_SECONDS = 25  # for running requests, inside the 30 that Kubernetes allows
@@ -30,22 +30,8 @@ _CONSOLE = {
 _POLICY = "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'"
 
 
-class Endpoints(Protocol):
-    async def chat(self, request: Request, edit: bool = True) -> Response: ...
-
-    async def complete(self, request: Request) -> Response: ...
-
-    async def recalled(self, request: Request, query: Query, model: object) -> Query:
-        """The query with its candidates, as a chat would get them."""
-
-    async def other(self, request: Request) -> Response:
-        """The list of models, one model, or embeddings."""
-
-    async def close(self) -> None: ...
-
-
 def create_app(
-    endpoints: Endpoints, memory: Memory, observer: Observer, keys: Keys, max_requests: int
+    endpoints: LocalModel | Proxy, memory: Memory, observer: Observer, keys: Keys, max_requests: int
 ) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:

@@ -103,7 +103,7 @@ class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-class _Turn(BaseModel):
+class _ChatMessage(BaseModel):
     role: Literal["system", "developer", "user", "assistant"]
     tool_calls: Annotated[None, BeforeValidator(_absent)] = None
     function_call: Annotated[None, BeforeValidator(_absent)] = None
@@ -138,7 +138,7 @@ class Generation(Strict):
 
 
 class ChatBody(BaseModel):
-    messages: list[_Turn] = Field(min_length=1, max_length=MAX_MESSAGES)
+    messages: list[_ChatMessage] = Field(min_length=1, max_length=MAX_MESSAGES)
 
     def turns(self) -> list[Message]:
         return [

@@ -27,7 +27,7 @@ MAX_IMPORT = 5000  # facts
 _LINES_PER_FACT = 10  # a file with more lines or objects than this allows is not parsed
 _SUFFIXES = ".csv", ".tsv", ".json", ".jsonl", ".txt", ".md", ".xlsx"
 _MAX_UNPACKED = 16 * 2**20  # bytes of a workbook
-_Count = Annotated[int | None, Query(ge=0)]
+_Number = Annotated[int | None, Query(ge=0)]
 
 
 class _NewFact(Strict, FactFlags):
@@ -53,7 +53,7 @@ def fact_routes(
         return [{"older": asdict(older), "newer": asdict(newer)} for older, newer in found]
 
     @router.get("/facts")
-    def list_facts(q: str = "", offset: _Count = 0, limit: _Count = None) -> Response:
+    def list_facts(q: str = "", offset: _Number = 0, limit: _Number = None) -> Response:
         found = [fact for fact in reversed(store.facts()) if _matches(fact, q)]
         data = list(map(asdict, found[offset:][:limit]))
         return json_response({"object": "list", "data": data, "total": len(found)})
@@ -100,7 +100,7 @@ def fact_routes(
         return json_response({"id": number, "deleted": True})
 
     @router.get("/history")
-    def history(limit: _Count = None) -> Response:
+    def history(limit: _Number = None) -> Response:
         return json_response({"data": [write._asdict() for write in writes(store)[:limit]]})
 
     @router.post("/history/{number}/undo")

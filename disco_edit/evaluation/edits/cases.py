@@ -37,15 +37,15 @@ def _first(value: Any) -> Any:
     return value[0] if isinstance(value, list) and len(value) == 1 else value
 
 
-_Answer = Annotated[str | None, BeforeValidator(_first)]
+_SavedText = Annotated[str | None, BeforeValidator(_first)]
 
 
 class ProbeResult(BaseModel):
     """One probe's prediction and reference. EasyEdit records the accuracy alone."""
 
     acc: Annotated[float, BeforeValidator(_first), Field(ge=0, le=1)]
-    text: _Answer = Field(None, validation_alias=AliasChoices("ans", "post"))
-    reference: _Answer = Field(None, validation_alias=AliasChoices("target", "pre"))
+    text: _SavedText = Field(None, validation_alias=AliasChoices("ans", "post"))
+    reference: _SavedText = Field(None, validation_alias=AliasChoices("target", "pre"))
     aliases: list[str] = []
     ids: list[int] | None = Field(None, validation_alias=AliasChoices("ans_ids", "post_ids"))
     reference_ids: list[int] | None = Field(

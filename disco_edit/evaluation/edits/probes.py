@@ -12,7 +12,7 @@ from disco_edit.decoding.pairs import Outcome, Pair
 from disco_edit.decoding.rules import Rule
 from disco_edit.editor import Editor
 from disco_edit.evaluation.edits.cases import Case, Contrast, Phase
-from disco_edit.evaluation.edits.protocols import ProbeChunk, Protocol
+from disco_edit.evaluation.edits.protocols import EditProtocol, ProbeChunk
 from disco_edit.evaluation.runner import Rows, chunk_size, chunked
 from disco_edit.methods.base import Query
 from disco_edit.methods.weights.base import DeltaMethod, WeightMethod
@@ -32,13 +32,13 @@ class Plan:
     """One for each probe, and then one for each forced answer."""
     queries: list[Query] = field(default_factory=list)
 
-    def lengths(self, editor: Editor, protocol: Protocol) -> list[int]:
+    def lengths(self, editor: Editor, protocol: EditProtocol) -> list[int]:
         forced = (editor.engine.codec.answer(text, editor.setup.chat) for *_, text in self.forced)
         return [*(protocol.answer_length(p.answers) for *_, p in self.probes), *map(len, forced)]
 
 
 def plan(
-    editor: Editor, edits: Sequence[Edit], protocol: Protocol, sequential: bool, success: bool
+    editor: Editor, edits: Sequence[Edit], protocol: EditProtocol, sequential: bool, success: bool
 ) -> list[Plan]:
     plans, places = [], []
     queries: list[Query] = []
@@ -72,7 +72,7 @@ def _edits_singly(editor: Editor) -> bool:
 
 
 def evaluate(
-    editor: Editor, edits: Sequence[Edit], protocol: Protocol, sequential: bool = False
+    editor: Editor, edits: Sequence[Edit], protocol: EditProtocol, sequential: bool = False
 ) -> Iterator[Case]:
     """Yield each edit's case, in order."""
     chunks = [[edits[n] for n in chunk] for chunk in edit_chunks(len(edits), editor)]
@@ -83,7 +83,7 @@ def evaluate(
 def evaluate_chunks(
     editor: Editor,
     chunks: Sequence[Sequence[Edit]],
-    protocol: Protocol,
+    protocol: EditProtocol,
     sequential: bool,
     other_rules: Sequence[Rule] = (),
     success: bool = False,
@@ -142,7 +142,7 @@ def _contrasts(plan: Plan, outcomes: Iterator[Outcome]) -> list[Contrast]:
     ]
 
 
-def _case(plan: Plan, outcomes: Iterator[Outcome], protocol: Protocol, seconds: float) -> Case:
+def _case(plan: Plan, outcomes: Iterator[Outcome], protocol: EditProtocol, seconds: float) -> Case:
     pre: Phase = defaultdict(list)
     post: Phase = defaultdict(list)
     asked = zip(plan.probes, plan.queries, outcomes, strict=False)

@@ -28,7 +28,7 @@ class ProbeChunk(NamedTuple):
     """Answers whose likelihood is wanted."""
 
 
-class _Protocol(ABC):
+class _BaseProtocol(ABC):
     def __init__(self, editor: Editor, sampling: Sampling | None = None) -> None:
         self.engine = editor.engine
         self._tokens = partial(self.engine.codec.answer, chat=editor.setup.chat)
@@ -48,7 +48,7 @@ class _Protocol(ABC):
         return result
 
 
-class Paper(_Protocol):
+class Paper(_BaseProtocol):
     """The DISCO authors' protocol: both streams are teacher-forced on the gold answer."""
 
     name = "paper"
@@ -72,7 +72,7 @@ class Paper(_Protocol):
         return token_accuracy(answer.ids, original.ids)
 
 
-class Generate(_Protocol):
+class Generate(_BaseProtocol):
     """The model generates its own answer. No answer but the edit's target reaches the method."""
 
     name = "generate"
@@ -101,7 +101,7 @@ class Generate(_Protocol):
         return word_scores(answer.text, [original.text])["em"]
 
 
-Protocol = Paper | Generate
+EditProtocol = Paper | Generate
 
 
 def _result(answer: Output, reference: str, ids: Sequence[int], accuracy: float) -> ProbeResult:

@@ -25,7 +25,7 @@ from disco_edit.evaluation.edits import lifelong
 from disco_edit.evaluation.edits.cases import Case, case_to_json, parse
 from disco_edit.evaluation.edits.lifelong import Damage, EditSequence, Item, add_curve, lay_out
 from disco_edit.evaluation.edits.probes import edit_chunks, evaluate_chunks, plan
-from disco_edit.evaluation.edits.protocols import Generate, Paper, Protocol
+from disco_edit.evaluation.edits.protocols import EditProtocol, Generate, Paper
 from disco_edit.evaluation.jobs import EditJob
 from disco_edit.evaluation.results import CORPUS, GATE, Checkpoint
 from disco_edit.evaluation.runner import Configs, Rows, Runner, Task, chunk_size
@@ -204,7 +204,7 @@ class EditTask(Task[Case | Damage]):
         for pair, length in zip(own.pairs, own.lengths(editor, protocol), strict=True):
             editor.engine.window.fit(pair, length)
 
-    def _protocol(self) -> Protocol:
+    def _protocol(self) -> EditProtocol:
         editor = self._editor
         return Generate(editor, self._sampling) if self._method.generating else Paper(editor)
 

@@ -30,7 +30,7 @@ QA = "qa"
 _MOSTLY = 0.5  # the share of an answer's tokens from which it counts as outdated, or as a repeat
 
 
-class _Cell(BaseModel):
+class _GridPlace(BaseModel):
     index: int = 0
     place: dict[str, Any] = {}
 
@@ -53,7 +53,7 @@ class About(BaseModel):
 
     config: dict[str, Any] = {}
     seconds: dict[str, float] = {}
-    cell: _Cell = _Cell()
+    cell: _GridPlace = _GridPlace()
     unedited: Point = Point()
     curve: list[Point] = []
 
@@ -81,8 +81,6 @@ class Line:
 
 @dataclass(frozen=True)
 class PortabilityProbe:
-    """A portability probe: its results before and after the edit, and its scores."""
-
     original: ProbeResult
     edited: ProbeResult
     scores: Scores

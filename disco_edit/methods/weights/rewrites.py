@@ -18,8 +18,6 @@ _OPENINGS = "The", "Therefore", "Because", "I", "You"
 
 @dataclass(frozen=True)
 class SubjectPosition:
-    """A text, and the position of its subject's token."""
-
     tokens: Tokens
     index: int
 
