@@ -1,6 +1,7 @@
 """`disco-edit doctor`."""
 
 import platform
+from dataclasses import replace
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,7 +9,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from disco_edit.cli import options
+from disco_edit import options
 from disco_edit.cli.console import note, print_table
 from disco_edit.core.errors import InputError
 from disco_edit.core.settings import choice
@@ -19,6 +20,7 @@ _PACKAGES = (
 )
 
 
+@options.with_groups()
 def doctor(
     *,
     model: Annotated[
@@ -27,10 +29,7 @@ def doctor(
     size: Annotated[
         str | None, Option(help="The random model's size: tiny (the default), 135m, 1b, 7b or 13b.")
     ] = None,
-    dtype: options.Dtype = "auto",
-    device: options.Device = None,
-    model_parallel: options.ModelParallel = False,
-    trust_remote_code: options.TrustRemoteCode = False,
+    loading: options.ModelFlags,
 ) -> None:
     """Check and time the engine against plain transformers on this machine."""
     if model and size:
@@ -43,7 +42,7 @@ def doctor(
     from disco_edit.devices import accelerators, free_bytes, pick_device
     from disco_edit.doctor import SIZES, Checks, save_random_model
 
-    size, place = choice(size or "tiny", list(SIZES), "--size"), pick_device(device or 0)
+    size, place = choice(size or "tiny", list(SIZES), "--size"), pick_device(loading.device or 0)
     name = model or f"a random {size} model"
     print(f"Python {platform.python_version()} on {platform.platform()}")
     print(", ".join(map(_version, _PACKAGES)))
@@ -51,12 +50,12 @@ def doctor(
     for one in [torch.device("cpu"), *accelerators()]:
         label = f" ({torch.cuda.get_device_name(one)})" if one.type == "cuda" else ""
         print(f"free memory on {one}{label}: {gigabytes(free_bytes(one))}", flush=True)
-    note(loading_note(name, str(place), dtype))
+    note(loading_note(name, str(place), loading.dtype))
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         if not model:
             save_random_model(size, Path(folder), place)
-        loading = {"model_parallel": model_parallel, "trust_remote_code": trust_remote_code}
-        loaded, tokenizer = load_model(model or folder, str(place), dtype, tuned=False, **loading)
+        flags = vars(replace(loading, device=str(place)))
+        loaded, tokenizer = load_model(model or folder, tuned=False, **flags)
         checks = Checks(loaded, tokenizer)
         devices = ", ".join(dict.fromkeys(str(weight.device) for weight in loaded.parameters()))
         print(f"model: {name} ({loaded.config.model_type}), in {precision_of(loaded)} on {devices}")

@@ -13,7 +13,7 @@ from disco_edit.core.errors import InputError, field_error
 from disco_edit.core.facts import OPTIONAL
 from disco_edit.core.files import BUNDLED
 from disco_edit.datasets.catalog import EDITS, locate
-from disco_edit.datasets.records import Edit, Probe
+from disco_edit.datasets.records import DETAILS, Edit, Probe
 from disco_edit.formats.sources import (
     Aliases,
     Boolean,
@@ -58,18 +58,15 @@ def read_edits(
     source: str | Path, *, encoding: str | None = None, columns: Mapping[str, str] | None = None
 ) -> list[Edit]:
     """The edits of a benchmark, by name, or of a file. `columns` maps fields to its columns."""
-    return _parse(read_records(locate(source, EDITS), SCHEMA.with_columns(columns), encoding)[0])
-
-
-def edits_and_sentences(records: Records) -> list[Edit]:
-    """A record whose prompt is a whole sentence needs no target."""
-    return _parse(records, sentences=True)
+    return parse_edits(
+        read_records(locate(source, EDITS), SCHEMA.with_columns(columns), encoding)[0]
+    )
 
 
 def read_pool(source: str | Path | None = None) -> list[Edit]:
     """Edits to draw demonstrations from: those with a target, or the built-in ones for None."""
     path = BUNDLED / "data" / "pool.json" if source is None else locate(source, EDITS)
-    if not (pool := _parse(read_records(path, SCHEMA)[0], skip_empty=True)):
+    if not (pool := parse_edits(read_records(path, SCHEMA)[0], skip_empty=True)):
         raise InputError(f"{path}: every record's target is empty. Fill in at least one.")
     return pool
 
@@ -78,10 +75,10 @@ def edits_from_records(
     records: Iterable[Mapping[str, Any]], origin: str, *, skip_empty: bool = False
 ) -> list[Edit]:
     """Edits from records in memory, which messages call `{origin}: record {n}`."""
-    return _parse(named_records(records, origin, SCHEMA), skip_empty=skip_empty)
+    return parse_edits(named_records(records, origin, SCHEMA), skip_empty=skip_empty)
 
 
-class _Probe(BaseModel, extra="forbid"):
+class _WrittenProbe(BaseModel, extra="forbid"):
     prompt: Text
     ground_truth: Aliases = ()
 
@@ -103,7 +100,7 @@ def _as_probes(group: object) -> object:
     return [{**group, "prompt": prompt, "ground_truth": answer} for prompt, answer in pairs]
 
 
-_Named = dict[Text, Annotated[list[_Probe], BeforeValidator(_as_probes)]]
+_Named = dict[Text, Annotated[list[_WrittenProbe], BeforeValidator(_as_probes)]]
 
 
 class _FlatEdit(BaseModel):
@@ -132,6 +129,7 @@ class _FlatEdit(BaseModel):
         if "{}" in self.prompt and not self.subject:
             problem = "has {}, which stays as it is because 'subject' is empty."
             warnings.warn(str(field_error(where, ("prompt",), problem)), stacklevel=2)
+        values = dict(self) | {"wordings": tuple(map(self._filled, self.wordings))}
         return Edit(
             self._filled(self.prompt),
             self.target_new or "",
@@ -139,9 +137,7 @@ class _FlatEdit(BaseModel):
             paraphrases=tuple(paraphrases) if len(paraphrases) > 1 else (),
             subject=self.subject,
             aliases=self.aliases,
-            wordings=tuple(map(self._filled, self.wordings)),
-            verbatim=self.verbatim,
-            outdated=self.outdated,
+            details={name: values[name] for name in DETAILS if values[name]},
             old_target=old[0] if old else None,
             locality=self._groups("locality", "neighborhood", where),
             portability=self._groups("portability", "one_hop", where),
@@ -209,7 +205,7 @@ class _Target(BaseModel):
     text: OptionalText = Field(alias="str")
 
 
-class _Rewrite(BaseModel):
+class _RequestedRewrite(BaseModel):
     prompt: Text
     subject: Text
     target_new: _Target
@@ -225,7 +221,7 @@ class _Rewrite(BaseModel):
 
 
 class _CounterFact(BaseModel):
-    requested_rewrite: _Rewrite
+    requested_rewrite: _RequestedRewrite
     generation_prompts: Aliases = ()
     paraphrase_prompts: Aliases = ()
     neighborhood_prompts: Aliases = ()
@@ -245,7 +241,7 @@ class _CounterFact(BaseModel):
 
 
 class _MQuAKE(BaseModel):
-    requested_rewrite: list[_Rewrite] = Field(min_length=1)
+    requested_rewrite: list[_RequestedRewrite] = Field(min_length=1)
     questions: Aliases
     new_answer: Text
     new_answer_alias: Aliases = ()
@@ -275,7 +271,9 @@ _TARGET_FIELD: dict[type, tuple[str | int, ...]] = {
 }
 
 
-def _parse(records: Records, *, skip_empty: bool = False, sentences: bool = False) -> list[Edit]:
+def parse_edits(
+    records: Records, *, skip_empty: bool = False, sentences: bool = False
+) -> list[Edit]:
     """A record without a target is refused, unless it may be skipped or be a whole sentence."""
     validators = Validator(_UNUSED), Validator((*_UNUSED, *_UNUSED_IN_MQUAKE))
     edits = []

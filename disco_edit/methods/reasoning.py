@@ -45,7 +45,8 @@ class Reasoning:
     def _pair(self, query: Query, used: Sequence[Candidate]) -> Pair:
         question, told, last = query.without_aliases, query.told, used[-1]
         if last.follows is not None and last.need == "answer" and used[0].need == "infer":
-            told, wanted = [last.fact], "target"  # the chain has reached the answer
+            # The chain has reduced the question to that of its last hop.
+            question, told, wanted = last.fact.prompt, [last.fact], "target"
         else:
             wanted = _wanted(used[0], question)
         first, *later = facts = [

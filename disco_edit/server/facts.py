@@ -9,11 +9,12 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 
 from disco_edit.core.errors import InputError
-from disco_edit.core.facts import OPTIONAL, Fact, new_fact
+from disco_edit.core.facts import LISTS, OPTIONAL, Fact, new_fact
 from disco_edit.core.messages import Conversation
 from disco_edit.formats.workbooks import unpacked_size
 from disco_edit.ingest.files import exported, read_facts
 from disco_edit.methods import base
+from disco_edit.options import FactFlags
 from disco_edit.recall.gate import Candidate
 from disco_edit.recall.memory import Memory
 from disco_edit.server.bodies import ChatBody, Strict, json_object, parsed
@@ -26,18 +27,12 @@ MAX_IMPORT = 5000  # facts
 _LINES_PER_FACT = 10  # a file with more lines or objects than this allows is not parsed
 _SUFFIXES = ".csv", ".tsv", ".json", ".jsonl", ".txt", ".md", ".xlsx"
 _MAX_UNPACKED = 16 * 2**20  # bytes of a workbook
-_Count = Annotated[int | None, Query(ge=0)]
+_Number = Annotated[int | None, Query(ge=0)]
 
 
-class _NewFact(Strict):
+class _NewFact(Strict, FactFlags):
     prompt: str
     target: str = ""
-    subject: str | None = None
-    aliases: list[str] | None = None
-    wordings: list[str] | None = None
-    verbatim: bool | None = None
-    outdated: list[str] | None = None
-    source: str | None = None
     replaces: int | None = None
 
 
@@ -58,7 +53,7 @@ def fact_routes(
         return [{"older": asdict(older), "newer": asdict(newer)} for older, newer in found]
 
     @router.get("/facts")
-    def list_facts(q: str = "", offset: _Count = 0, limit: _Count = None) -> Response:
+    def list_facts(q: str = "", offset: _Number = 0, limit: _Number = None) -> Response:
         found = [fact for fact in reversed(store.facts()) if _matches(fact, q)]
         data = list(map(asdict, found[offset:][:limit]))
         return json_response({"object": "list", "data": data, "total": len(found)})
@@ -105,7 +100,7 @@ def fact_routes(
         return json_response({"id": number, "deleted": True})
 
     @router.get("/history")
-    def history(limit: _Count = None) -> Response:
+    def history(limit: _Number = None) -> Response:
         return json_response({"data": [write._asdict() for write in writes(store)[:limit]]})
 
     @router.post("/history/{number}/undo")
@@ -137,7 +132,7 @@ def fact_routes(
 
 
 def _matches(fact: Fact, query: str) -> bool:
-    lists = *fact.aliases, *fact.wordings, *fact.outdated
+    lists = (item for name in LISTS for item in getattr(fact, name))
     text = " ".join((str(fact), fact.subject or "", *lists, fact.source or "")).casefold()
     return all(word in text for word in query.casefold().split())
 

@@ -1,6 +1,7 @@
 """The facts in a memory's file. Nothing here loads a model."""
 
 import json
+import os
 import sqlite3
 from collections.abc import Iterable, Sequence
 from contextlib import closing, nullcontext
@@ -10,7 +11,7 @@ from typing import Any
 from uuid import uuid4
 
 from disco_edit.core.errors import InputError
-from disco_edit.core.facts import Fact, completed, normalised
+from disco_edit.core.facts import FIELDS, LISTS, Fact, completed, normalised
 from disco_edit.store import schema
 from disco_edit.store.database import Database
 
@@ -21,8 +22,6 @@ class UnknownIdError(InputError):
 
 @dataclass(frozen=True)
 class Change:
-    """A fact that was stored, and those that it replaced."""
-
     fact: Fact
     replaced: tuple[Fact, ...]
 
@@ -122,9 +121,12 @@ class Store(Database):
 
         Opening a file must not migrate it, so in an earlier format this waits for the next `put`.
         """
-        if self.in_earlier_format:
+        with self.transaction():
+            earlier = schema.is_earlier(self._file)
+        places = (self.path, self.path.parent) if self.path else ()
+        if earlier:
             self._offered_model = name
-        elif self.writable and self.state().model is None:
+        elif all(os.access(place, os.W_OK) for place in places) and self.state().model is None:
             self.set_model(name)
 
     def set_model(self, name: str | None) -> None:
@@ -215,13 +217,12 @@ def _planned(fact: Fact, store: Store | None) -> Change:
 
 def _row(fact: Fact) -> tuple[object, ...]:
     """The values of `schema.FACT`, with each list as JSON."""
-    values = (getattr(fact, name) for name in schema.FACT.split(", "))
+    values = (getattr(fact, name) for name in FIELDS)
     return tuple(json.dumps(v, ensure_ascii=False) if isinstance(v, tuple) else v for v in values)
 
 
 def _fact(row: Sequence[Any]) -> Fact:
-    prompt, target, subject, number, aliases, source, time, wordings, verbatim, outdated = row
-    aliases, wordings, outdated = (tuple(json.loads(v)) for v in (aliases, wordings, outdated))
-    return Fact(
-        prompt, target, subject, number, aliases, source, time, wordings, bool(verbatim), outdated
-    )
+    values = dict(zip(FIELDS, row, strict=True))
+    values |= {name: tuple(json.loads(values[name])) for name in LISTS}
+    values["verbatim"] = bool(values["verbatim"])
+    return Fact(**values)

@@ -1,5 +1,6 @@
 """The manual's examples, run as they are written."""
 
+import ast
 import re
 import shlex
 from pathlib import Path
@@ -60,3 +61,12 @@ def test_the_example_of_an_own_rule_and_editor(cli, tmp_path, monkeypatch):
     done = cli(*words, "--ds_size", 2)
     assert done.status == 0, done.err
     assert "portability" in done.out
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("benchmarks/*.py")), ids=lambda path: path.stem)
+def test_each_benchmark_finds_what_it_imports(script, monkeypatch):
+    monkeypatch.syspath_prepend(script.parent)
+    for node in ast.parse(script.read_text("utf-8")).body:
+        if isinstance(node, ast.ImportFrom):
+            module = __import__(node.module, fromlist=[alias.name for alias in node.names])
+            assert all(hasattr(module, alias.name) for alias in node.names), node.module

@@ -70,9 +70,9 @@ def quoting():
 def test_the_models_reply_is_the_answer_and_streams_at_once(chat_model, memory, messages, draft):
     editor, backend = scripted_editor(chat_model, lambda _: draft, memory=memory)
     stream = editor.stream(messages)
-    assert (next(stream), backend.steps) == (draft.split()[0], 1)
+    assert (next(stream), backend.requests[-1].written) == (draft.split()[0], 1)
     assert draft.split()[0] + "".join(stream) == stream.answer.text == draft
-    [prompt] = backend.prompts
+    prompt = backend.prompts[-1]
     assert not (stream.answer.quoted or prompt.opening)
     assert messages[-1]["content"] in prompt.text
 

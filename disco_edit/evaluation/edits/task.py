@@ -18,7 +18,6 @@ from disco_edit.decoding.loading import QUANTISED
 from disco_edit.decoding.pairs import Pair
 from disco_edit.decoding.requests import GenerationParams
 from disco_edit.decoding.rules import get_rule
-from disco_edit.decoding.sampling import Sampling
 from disco_edit.decoding.text import has_chat_template
 from disco_edit.editor import Editor
 from disco_edit.evaluation import results
@@ -26,7 +25,7 @@ from disco_edit.evaluation.edits import lifelong
 from disco_edit.evaluation.edits.cases import Case, case_to_json, parse
 from disco_edit.evaluation.edits.lifelong import Damage, EditSequence, Item, add_curve, lay_out
 from disco_edit.evaluation.edits.probes import edit_chunks, evaluate_chunks, plan
-from disco_edit.evaluation.edits.protocols import Generate, Paper, Protocol
+from disco_edit.evaluation.edits.protocols import EditProtocol, Generate, Paper
 from disco_edit.evaluation.jobs import EditJob
 from disco_edit.evaluation.results import CORPUS, GATE, Checkpoint
 from disco_edit.evaluation.runner import Configs, Rows, Runner, Task, chunk_size
@@ -84,7 +83,7 @@ class EditTask(Task[Case | Damage]):
             raise InputError("--held_out goes with --eval_at, which measures the perplexity.")
         self._passages = read_corpus(job.held_out or lifelong.HELD_OUT) if job.eval_at else []
         generating = job.protocol == "generate"
-        self._sampling = Sampling(seed=job.seed, **job.sampling()) if job.sampling() else None
+        self._sampling = job.sampling()
         if self._sampling and not generating:
             raise InputError("Sampling needs --protocol generate; `paper` takes the argmax.")
         self._method = replace(
@@ -205,7 +204,7 @@ class EditTask(Task[Case | Damage]):
         for pair, length in zip(own.pairs, own.lengths(editor, protocol), strict=True):
             editor.engine.window.fit(pair, length)
 
-    def _protocol(self) -> Protocol:
+    def _protocol(self) -> EditProtocol:
         editor = self._editor
         return Generate(editor, self._sampling) if self._method.generating else Paper(editor)
 

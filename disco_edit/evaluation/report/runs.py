@@ -15,6 +15,7 @@ from disco_edit.evaluation import results
 from disco_edit.evaluation.edits.cases import Case, Key, ProbeResult, Step, parse
 from disco_edit.evaluation.metrics import Scored, Scores, column, error_share, normalise
 from disco_edit.evaluation.questions.predictions import Prediction
+from disco_edit.evaluation.report.tables import Figure
 from disco_edit.evaluation.summary import (
     EDIT_MEASURES,
     KINDS,
@@ -29,7 +30,7 @@ QA = "qa"
 _MOSTLY = 0.5  # the share of an answer's tokens from which it counts as outdated, or as a repeat
 
 
-class _Cell(BaseModel):
+class _GridPlace(BaseModel):
     index: int = 0
     place: dict[str, Any] = {}
 
@@ -42,9 +43,9 @@ class Point(BaseModel):
     intervals: dict[str, dict[str, list[float] | None]] = {}
     damage: dict[str, float] = {}
 
-    def figure(self, kind: str, measure: str) -> tuple[float, list[float] | None] | None:
+    def figure(self, kind: str, measure: str) -> Figure | None:
         value = self.metrics.get(kind, {}).get(measure)
-        return None if value is None else (value, self.intervals.get(kind, {}).get(measure))
+        return None if value is None else Figure(value, self.intervals.get(kind, {}).get(measure))
 
 
 class About(BaseModel):
@@ -52,7 +53,7 @@ class About(BaseModel):
 
     config: dict[str, Any] = {}
     seconds: dict[str, float] = {}
-    cell: _Cell = _Cell()
+    cell: _GridPlace = _GridPlace()
     unedited: Point = Point()
     curve: list[Point] = []
 
@@ -80,8 +81,6 @@ class Line:
 
 @dataclass(frozen=True)
 class PortabilityProbe:
-    """A portability probe: its results before and after the edit, and its scores."""
-
     original: ProbeResult
     edited: ProbeResult
     scores: Scores

@@ -84,7 +84,7 @@ def counterfact_hard(tune: bool) -> Iterator[Group]:
 
 
 def reversed_zsre(tune: bool) -> Iterator[Group]:
-    edits = _last_of_each_subject("knowedit-zsre")
+    edits = last_of_each_subject("knowedit-zsre")
     questions = [
         _asked(probe.prompt, facts_of([edit]), "found")
         for edit in edits
@@ -95,7 +95,7 @@ def reversed_zsre(tune: bool) -> Iterator[Group]:
 
 
 def zsre(tune: bool) -> Iterator[Group]:
-    edits, questions = _last_of_each_subject("zsre"), []
+    edits, questions = last_of_each_subject("zsre"), []
     for edit in (edit for edit in edits if (edit.case_id < 500) == tune):
         questions += [
             _asked(edit.rephrase or edit.prompt, facts_of([edit]), "paraphrases found"),
@@ -139,6 +139,6 @@ def _asked(question: str, facts: Sequence[Fact], kind: str) -> LabelledQuestion:
     return LabelledQuestion(question, tuple(fact.prompt for fact in facts), kind=kind)
 
 
-def _last_of_each_subject(name: str) -> list[Edit]:
+def last_of_each_subject(name: str) -> list[Edit]:
     """A subject's earlier edits contradict its last one."""
     return list({edit.subject: edit for edit in read_edits(name)}.values())
