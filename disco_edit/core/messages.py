@@ -24,8 +24,8 @@ _PROSE = 4  # a value in a JSON object is taken for a person's text from this ma
 _JSON = re.compile(r'(?:^\w+(?: \w+)?: *)?((?:\[\s*)?\{)(?=\s*")', re.MULTILINE)
 _BLOCK_END = re.compile(r" *(?:$|\r|</)", re.MULTILINE)
 _MOST_OBJECTS = 200  # that are tried in one message
-_INSTRUCTING = "system", "developer"
-_ROLES = *_INSTRUCTING, "user", "assistant", "tool"
+INSTRUCTING = "system", "developer"
+_ROLES = *INSTRUCTING, "user", "assistant", "tool"
 
 Message = Mapping[str, str]
 Asked = str | Sequence[Message]
@@ -90,7 +90,7 @@ class Conversation:
     @cached_property
     def earlier(self) -> list[str]:
         """The last turns before the request, without the system prompt, and then its data."""
-        turns = [t["content"] for t in self.messages[:-1] if t["role"] not in _INSTRUCTING]
+        turns = [t["content"] for t in self.messages[:-1] if t["role"] not in INSTRUCTING]
         texts = [
             both_ends(text, _TURN) for text in (*turns, self._request_and_data[1]) if text.strip()
         ]
@@ -110,7 +110,7 @@ class Conversation:
     @property
     def results(self) -> list[str]:
         """The last of the turns after the request, the newest first."""
-        texts = [turn["content"] for turn in self.later if turn["role"] not in _INSTRUCTING]
+        texts = [turn["content"] for turn in self.later if turn["role"] not in INSTRUCTING]
         return [both_ends(text, MAX_QUESTION) for text in texts[::-1][:_LATER_TURNS]]
 
     @cached_property

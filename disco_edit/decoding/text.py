@@ -24,7 +24,6 @@ Tokens = tuple[int, ...]
 _RECENT = 4096  # texts whose tokens are cached, since a prompt is measured before it runs
 _TOKENIZING = threading.Lock()  # `split_special_tokens` changes the tokenizer's state
 _ANCHOR = "Answer:"
-_SPEAKERS = "user", "assistant"
 _SLOT = re.compile(r"DISCOEDITTURN(\d+)END")
 
 
@@ -97,17 +96,14 @@ class Chat:
 
     text: str
     system: str | None = field(default=None, kw_only=True)
-    history: tuple[tuple[str, str], ...] = field(default=(), kw_only=True)
-    """Questions with their answers, which follow the system prompt."""
     earlier: tuple[tuple[str, str], ...] = field(default=(), kw_only=True)
-    """The role and the text of each turn between those and this one."""
+    """The role and the text of each turn between the system prompt and this one."""
     opening: str = field(default="", kw_only=True)
     """The start of the assistant's answer, which the model continues."""
 
     def turns(self) -> list[tuple[str, str]]:
         system = [("system", self.system)] if self.system else []
-        history = [turn for pair in self.history for turn in zip(_SPEAKERS, pair, strict=True)]
-        return [*system, *history, *self.earlier, ("user", self.text)]
+        return [*system, *self.earlier, ("user", self.text)]
 
 
 @dataclass(frozen=True)
@@ -206,6 +202,14 @@ class Codec:
         tokens = self._chat(turns)
         reply = tokens[shared_length(tokens, self._chat(turns[:1])) :]
         return tuple(token for token in reply if token in self.end_tokens)[:1]
+
+    @cached_property
+    def takes_system(self) -> bool:
+        """Some chat templates refuse a system prompt, and others drop it."""
+        try:
+            return _ANCHOR in self.decode(self._chat([("system", _ANCHOR), ("user", "a")]))
+        except InputError:
+            return False
 
     def is_reasoning(self, prompt: Tokens) -> bool:
         """Whether the prompt ends inside a reasoning block that its template has opened."""

@@ -47,6 +47,9 @@ class Reasoning:
         if last.follows is not None and last.need == "answer" and used[0].need == "infer":
             # The chain has reduced the question to that of its last hop.
             question, told, wanted = last.fact.prompt, [last.fact], "target"
+        elif _asks_subject(used[0], question):
+            # A small model cannot turn a fact around, so it is told the fact that way.
+            told, wanted = [Fact(question, used[0].fact.subject or "")], "target"
         else:
             wanted = _wanted(used[0], question)
         first, *later = facts = [
@@ -69,15 +72,18 @@ class Reasoning:
         return _masked(pair, first, facts, question) if inferring else pair
 
 
+def _asks_subject(first: Candidate, question: str) -> bool:
+    subject = first.fact.subject
+    return bool(first.need == "reverse" and subject and not mentions(question, subject))
+
+
 def _wanted(first: Candidate, question: str) -> str:
     """The kind of examples that suit what the question wants of its first fact."""
-    fact, share = first.fact, first.needs.get("answer", _INFERENCE)
-    names_target = mentions(question, fact.target)
-    if first.need == "yes-no":
-        return "confirmation" if names_target else "yes-no"
-    turned = names_target and fact.subject and not mentions(question, fact.subject)
-    if first.need == "reverse" or (turned and not mentions(fact.prompt, fact.target)):
-        return "reverse"
+    if first.need == "yes-no" and mentions(question, first.fact.target):
+        return "confirmation"
+    if first.need in ("reverse", "yes-no"):
+        return first.need
+    share = first.needs.get("answer", _INFERENCE)
     return "target" if share >= _TARGET else "either" if share >= _INFERENCE else "inference"
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from disco_edit.core.facts import Fact
 from disco_edit.core.messages import Conversation
-from disco_edit.core.text import mentions, words
+from disco_edit.core.text import QUESTION_WORD, mentions, words
 from disco_edit.recall.candidates import Asking, Selector, merged
 from disco_edit.recall.features import JudgeInput, Passage
 from disco_edit.recall.gate import Candidate, is_judge, judged
@@ -39,6 +39,7 @@ def recall(selector: Selector, conversation: Conversation, has_model: bool) -> A
     may_ask = (
         has_model
         and is_judge(selector.gate)
+        and _is_question(conversation.request)
         and all(one.need == "infer" and _is_name(one.fact.target) for one in starts)
         and not any(one.newest for one in used)
     )
@@ -165,6 +166,11 @@ def _start(conversation: Conversation, candidates: Sequence[Candidate]) -> str:
     subjects = (one.fact.subject or "" for one in candidates)
     named = [one for one in subjects if name in one and mentions(question, one)]
     return max(named, key=len, default=name)
+
+
+def _is_question(text: str) -> bool:
+    """A task that merely names something must not wait for the model to answer hops."""
+    return "?" in text or bool(QUESTION_WORD.match(text))
 
 
 def _is_name(text: str) -> bool:

@@ -13,7 +13,7 @@ from fastapi.responses import StreamingResponse
 
 from disco_edit.answering.answer import Answer
 from disco_edit.answering.backend import Backend, Steps
-from disco_edit.answering.prompts import before_message, before_text, hop_chat
+from disco_edit.answering.prompts import before_text, hop_chat, with_facts
 from disco_edit.answering.steps import quoted, recall
 from disco_edit.answering.upstream import Upstream, client_options, upstream_errors
 from disco_edit.core.facts import Fact
@@ -55,7 +55,7 @@ class Proxy:
         self._memory, self._observer, self._key = memory, observer, key
 
     async def chat(self, request: Request, edit: bool = True) -> Response:
-        """The facts go into the user's last message. The upstream judges a malformed request."""
+        """The upstream judges a malformed request."""
         turns = (fields := json_object(request.state.body)).get("messages")
         if not (edit and isinstance(turns, list) and all(isinstance(t, dict) for t in turns)):
             return await self._forward_edited(request, "chat/completions", fields, [])
@@ -66,10 +66,8 @@ class Proxy:
         if (fact := quoted(query)) and _takes_any_text(fields):
             return _quoting(fields, Answer(fact.target or fact.prompt, "", [fact], quoted=True))
         if query.facts:
-            last = next(turn for turn in reversed(turns) if turn.get("role") == "user")
-            told, content = before_message(query), last["content"]
-            part = {"type": "text", "text": told}
-            last["content"] = told + content if isinstance(content, str) else [part, *content]
+            examples = _takes_any_text(fields) and not fields.get("tools")
+            fields["messages"] = with_facts(turns, query, examples)
         return await self._forward_edited(request, "chat/completions", fields, query.facts)
 
     async def complete(self, request: Request) -> Response:

@@ -1,5 +1,7 @@
 """The path from messages to an answer, on a scripted backend."""
 
+from copy import copy
+
 import pytest
 from scripted import Scripted, scripted_editor
 
@@ -75,6 +77,32 @@ def test_the_models_reply_is_the_answer_and_streams_at_once(chat_model, memory, 
     prompt = backend.prompts[-1]
     assert not (stream.answer.quoted or prompt.opening)
     assert messages[-1]["content"] in prompt.text
+
+
+@pytest.mark.parametrize(
+    ("messages", "shown"),
+    [
+        ([user(TRIAL)], True),
+        ([user("is the free trial 14 days")], True),
+        ([CLASSIFY, user(TRIAL)], False),
+        ([user(f"{TRIAL} Reply in JSON.")], False),
+        ([user(f"Translate into German: {TRIAL}")], False),
+    ],
+)
+def test_only_a_bare_question_gets_example_turns(chat_model, memory, messages, shown):
+    editor, backend = scripted_editor(chat_model, lambda _: "Yes.", memory=memory)
+    assert editor.chat(messages).facts
+    assert ("assistant" in dict(backend.prompts[-1].turns())) == shown
+
+
+def test_a_template_without_a_system_prompt_gets_the_facts_in_the_users_turn(chat_model, memory):
+    model, tokenizer = chat_model[0], copy(chat_model[1])
+    refusal = "{% if messages[0].role == 'system' %}{{ raise_exception('no') }}{% endif %}"
+    tokenizer.chat_template = refusal + tokenizer.chat_template
+    editor, backend = scripted_editor((model, tokenizer), lambda _: "{}", memory=memory)
+    editor.chat([user(f"{TRIAL} Reply in JSON.")])
+    [(role, text)] = backend.prompts[0].turns()
+    assert role == "user" and "21 days" in text
 
 
 def test_system_and_developer_messages_stay_in_front(chat_model, memory):

@@ -1,6 +1,7 @@
 """`Editor.chat`, `Editor.stream` and `disco-edit chat`."""
 
 import io
+import json
 
 import pytest
 
@@ -60,8 +61,23 @@ def test_a_cut_answer_says_so(editor, question):
 
 
 def test_a_yes_no_question_gets_the_fact_before_the_verdict(editor):
-    answer = editor.chat([SYSTEM, *chat("Do you support Internet Explorer 11?")], max_new_tokens=24)
+    answer = editor.chat(chat("Do you support Internet Explorer 11?"), max_new_tokens=24)
     assert answer.text.startswith("Internet Explorer 11 is no longer supported, so no")
+
+
+def test_a_question_with_the_wrong_value_gets_no_false_verdict(editor):
+    reply = editor.chat(chat("Is the free trial 14 days?"), max_new_tokens=24).text
+    assert "21 days" in reply and "yes" not in reply.lower()
+
+
+def test_a_request_for_json_gets_json_with_the_fact(editor):
+    reply = editor.chat(chat(f"{TRIAL} Reply in JSON with the key days."), max_new_tokens=24).text
+    assert "21" in str(json.loads(reply.removeprefix("```json").strip("`")))
+
+
+def test_a_question_on_one_detail_gets_that_detail(editor):
+    reply = editor.chat(chat("Within how many days can an annual plan be refunded?")).text
+    assert "30" in reply and "billing" not in reply
 
 
 @pytest.mark.parametrize(

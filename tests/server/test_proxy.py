@@ -83,7 +83,7 @@ def test_a_request_with_no_fact_goes_through_unchanged_but_for_its_key(serve, up
         assert "client-key" not in str(upstream.seen[-1].headers.items())
 
 
-def test_only_the_users_last_message_gets_the_facts(serve, upstream):
+def test_only_the_system_prompt_gets_the_facts(serve, upstream):
     parts = [{"type": "image_url", "image_url": {"url": "data:,"}}, {"type": "text", "text": TRIAL}]
     call = {"role": "assistant", "content": None, "tool_calls": [{"id": "1"}]}
     messages = [{"role": "system", "content": "Hi"}, *user(parts), call, {"role": "tool"}]
@@ -91,20 +91,22 @@ def test_only_the_users_last_message_gets_the_facts(serve, upstream):
     http = serve(upstream.url)
     assert [fact["id"] for fact in http.post(CHAT, json=asked).json()["disco_edit"]["facts"]] == [1]
     sent = json.loads(upstream.seen[0].body)
-    assert "21 days" in sent["messages"][1]["content"].pop(0)["text"]
+    system = sent["messages"][0]
+    assert "21 days" in system["content"]
+    system["content"] = system["content"][:2]
     assert sent == asked
     http.post("/v1/completions", json={"prompt": [TRIAL, "Once"]})
     told, untouched = json.loads(upstream.seen[1].body)["prompt"]
     assert (told.endswith(f"21 days.\n\n{TRIAL}"), untouched) == (True, "Once")
 
 
-def test_a_tools_result_brings_its_fact_into_the_users_message(serve, upstream):
+def test_a_tools_result_brings_its_fact(serve, upstream):
     call = {"role": "assistant", "content": None, "tool_calls": [{"id": "1"}]}
     result = {"role": "tool", "content": "Ticket 81: how many days does the free trial last?"}
     messages = [*user("Answer the open ticket."), call, result]
     serve(upstream.url).post(CHAT, json={"messages": messages})
-    asked, *later = json.loads(upstream.seen[0].body)["messages"]
-    assert "21 days" in asked["content"] and later == [call, result]
+    system, *others = json.loads(upstream.seen[0].body)["messages"]
+    assert "21 days" in system["content"] and others == messages
 
 
 @pytest.mark.parametrize("allowed", [False, True])
