@@ -55,7 +55,7 @@ class ContextWindow:
             raise ContextLengthError(
                 f"{pair.source}: the prompt has {len(longer(0))} tokens without demonstrations, "
                 f"and the answer needs {answer_length}, but the model's window is {self.size}. "
-                "Shorten the text, lower the limit on the answer, or use a longer window."
+                "Shorten the text, or lower max_new_tokens (max_tokens over HTTP)."
             )
         return pair if kept == count else replace(pair, demonstrations=pair.demonstrations[:kept])
 

@@ -13,14 +13,12 @@ from disco_edit.devices import pick_device
 from disco_edit.methods.base import Query, Setup
 from disco_edit.methods.examples import CHAINING, EXAMPLES, dialogue
 from disco_edit.methods.hparams import DISCOHyperParams
+from disco_edit.recall import tuning
 from disco_edit.recall.gate import Candidate, judge_given
 from disco_edit.recall.index import is_about
 
 MASK = re.compile(r"\bX\b")
 _CAPITALISED = re.compile(r"(?<=\w )[A-Z][\w-]*(?: [A-Z0-9][\w-]*)*")
-# The target is copied from the first of these shares of `answer`. Below the second, the question
-# is taken to need a step of reasoning.
-_TARGET, _INFERENCE = 0.7, 0.2
 
 
 @dataclass(frozen=True)
@@ -83,8 +81,10 @@ def _wanted(first: Candidate, question: str) -> str:
         return "confirmation"
     if first.need in ("reverse", "yes-no"):
         return first.need
-    share = first.needs.get("answer", _INFERENCE)
-    return "target" if share >= _TARGET else "either" if share >= _INFERENCE else "inference"
+    share = first.needs.get("answer", tuning.MAY_ASK_TARGET)
+    if share >= tuning.ASKS_TARGET:
+        return "target"
+    return "either" if share >= tuning.MAY_ASK_TARGET else "inference"
 
 
 def _masked(pair: Pair, first: Fact, facts: Sequence[Fact], question: str) -> Pair:

@@ -7,14 +7,13 @@ from typing import TypeVar
 from disco_edit.core.facts import Fact
 from disco_edit.core.messages import Conversation
 from disco_edit.core.text import mentions
+from disco_edit.recall import tuning
 from disco_edit.recall.conflicts import Conflict
 from disco_edit.recall.encoder import Encoder
 from disco_edit.recall.gate import Candidate, Gate, is_judge, judged
 from disco_edit.recall.index import Index
 from disco_edit.recall.ranker import with_evidence
 from disco_edit.recall.search import Search, asked_as_stored
-
-MAX_FACTS = 8
 
 T = TypeVar("T")
 Asking = Generator[str, str, T]
@@ -80,9 +79,10 @@ def merged(first: Sequence[Candidate], further: Sequence[Candidate]) -> list[Can
     for one in sorted([*first, *further], key=lambda one: not one.used):
         found.setdefault(one.fact, one)
     used = [one for one in found.values() if one.used]
-    over = [one.left_out(f"{MAX_FACTS} other facts come before it") for one in used[MAX_FACTS:]]
+    kept, late = used[: tuning.MAX_FACTS], used[tuning.MAX_FACTS :]
+    over = [one.left_out(f"{len(kept)} other facts come before it") for one in late]
     unused = sorted((one for one in found.values() if not one.used), key=lambda one: -one.score)
-    return [*used[:MAX_FACTS], *over, *unused]
+    return [*kept, *over, *unused]
 
 
 def _means_another(

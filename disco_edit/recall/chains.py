@@ -5,25 +5,13 @@ from dataclasses import replace
 
 from disco_edit.core.facts import Fact
 from disco_edit.core.messages import Conversation
-from disco_edit.core.text import QUESTION_WORD, mentions, words
+from disco_edit.core.text import QUESTION_WORD, mentions, sentences
+from disco_edit.recall import tuning
 from disco_edit.recall.candidates import Asking, Selector, merged
 from disco_edit.recall.features import JudgeInput, Passage
 from disco_edit.recall.gate import Candidate, is_judge, judged
-from disco_edit.recall.index import is_about
 from disco_edit.recall.relations import Relation, first_entity, ranked_relations, relation_of
 from disco_edit.recall.search import Match
-
-MAX_HOPS = 4
-
-_FURTHER_HOP = 0.2  # the share of the threshold that a hop needs, since its link speaks for it
-# The judge can mistake which of a question's relations comes first, so a stored first hop needs
-# only this share of that if the question names its relation.
-_NAMED = 0.3
-_LEADS_ON = 0.02  # the share of `infer` from which the facts about a target are looked at
-_NAME_WORDS = 10  # a longer target is no name
-_RELATIONS = 8  # the relations that are judged at each hop
-_OTHER_KIND = 0.6  # the weight of a relation that is seldom said of the entity's kind
-_OTHER_WORDS = 0.9  # the weight of a relation whose name the question does not use
 
 Chain = list[Candidate]
 
@@ -67,7 +55,7 @@ class _Walk:
     def follow(self, first: Chain, may_ask: bool, entity: str = "") -> Asking[Chain]:
         """Go on from a fact, or from the question's first entity, while the question leads on."""
         chain = list(first)
-        while len(chain) < MAX_HOPS and (not chain or _leads_on(chain[-1])):
+        while len(chain) < tuning.MAX_HOPS and (not chain or _leads_on(chain[-1])):
             entity, facts = chain[-1].fact.target if chain else entity, [c.fact for c in chain]
             known = judged(
                 self._selector.gate, self._conversation, self.search.next_hops(facts, entity)
@@ -89,13 +77,9 @@ class _Walk:
 
     def _stored(self, chain: Sequence[Fact], known: Sequence[Candidate]) -> Candidate | None:
         """The best fact about the entity that may be meant, or a newer one in conflict with it."""
-
-        def is_meant(one: Candidate) -> bool:
-            relation = None if chain else relation_of(one.fact)
-            share = _NAMED if relation and self._names(relation) else 1
-            return bool(one.needs) and one.score >= self._selector.threshold * _FURTHER_HOP * share
-
-        meant = {one.fact: one for one in known if is_meant(one) and (chain or one.fact.target)}
+        bar = self._selector.threshold * tuning.FURTHER_HOP
+        passing = (one for one in known if one.needs and one.score >= bar)
+        meant = {one.fact: one for one in passing if chain or one.fact.target}
         best = next(iter(meant.values()), None)
         if not best or (not chain and best.need == "answer"):
             return None
@@ -112,11 +96,6 @@ class _Walk:
         relation, hop = found
         if implied := next((one for one in known if _is_implied(one.fact, relation)), None):
             return replace(implied, needs={"infer": 1.0})
-        if known:  # a fact that the long question hid may answer this short one
-            direct = self._selector.direct(self._selector.search(Conversation.of(hop.fact.prompt)))
-            for fact in (one.fact for one in direct if one.used and one.fact not in chain):
-                if fact.target and is_about(fact, entity):
-                    return replace(hop, fact=fact, passage=str(fact))
         # The model answers a question of two hops better as it was asked than reworded.
         if hop.need == "answer" and (len(chain) < 2 or not any(fact.id for fact in chain)):
             return None
@@ -126,7 +105,7 @@ class _Walk:
     def _relation(self, chain: Sequence[Fact], entity: str) -> tuple[Relation, Candidate] | None:
         question, context = self._conversation.question, " ".join(map(str, chain))
         start = chain[0].subject if chain else entity
-        relations = ranked_relations(question.replace(start or "", ""))[:_RELATIONS]
+        relations = ranked_relations(question.replace(start or "", ""))[: tuning.RELATIONS]
         asked = [
             Match(Fact(text, subject=entity), JudgeInput(question, Passage(text, "", context)), 1)
             for text in (relation.question(entity) for relation in relations)
@@ -135,8 +114,8 @@ class _Walk:
 
         def weighted(found: tuple[Relation, Candidate]) -> float:
             relation, hop = found
-            kind = 1 if not previous or previous.leads_to(relation) else _OTHER_KIND
-            return hop.score * kind * (1 if self._names(relation) else _OTHER_WORDS)
+            fits = not previous or previous.leads_to(relation)
+            return hop.score * (1 if fits else tuning.OTHER_KIND)
 
         hops = self._selector.gate(self._conversation, asked) if asked else []
         passing = (
@@ -146,13 +125,9 @@ class _Walk:
         )
         return max(passing, key=weighted, default=None)
 
-    def _names(self, relation: Relation) -> bool:
-        name = relation.phrases[0].replace("{s}", "")
-        return {*words(name)} <= {*words(self._conversation.question)}
-
 
 def _leads_on(hop: Candidate) -> bool:
-    return bool(hop.fact.target) and hop.needs.get("infer", 0) >= _LEADS_ON
+    return bool(hop.fact.target) and hop.needs.get("infer", 0) >= tuning.LEADS_ON
 
 
 def _ends(chain: Chain) -> bool:
@@ -175,8 +150,7 @@ def _is_question(text: str) -> bool:
 
 def _is_name(text: str) -> bool:
     """Whether facts can be about this text, as they cannot about a price or a policy."""
-    short = 0 < len(text.split()) <= _NAME_WORDS
-    return short and text[0].isalnum() and any(c.isalpha() for c in text)
+    return text[:1].isalnum() and any(c.isalpha() for c in text) and len(sentences(text)) == 1
 
 
 def _is_named(fact: Fact, conversation: Conversation) -> bool:

@@ -15,6 +15,7 @@ from disco_edit.core.facts import Fact, normalised
 from disco_edit.core.messages import Conversation, Message
 from disco_edit.core.settings import resolve
 from disco_edit.core.text import mentions, words
+from disco_edit.recall import tuning
 from disco_edit.recall.features import JudgeInput, passages
 from disco_edit.recall.judge import NEEDS, Judge, Need, Verdict, default_judge
 from disco_edit.recall.ranker import probabilities
@@ -22,13 +23,6 @@ from disco_edit.recall.search import Match
 
 GateFunction = Callable[[list[Message], list[Fact]], Sequence[float]]
 GateLike = str | os.PathLike[str] | GateFunction
-
-# Outside English, the similarities that score 0.5: for a question that names the fact's subject,
-# and for one that does not.
-_NAMED, _UNNAMED = 0.45, 0.7
-# Below this similarity no fact is used. The judge alone gives one to a bare "continue".
-_RELATED = 0.05
-_PLAIN = 0.9  # the similarity from which a message can be the stored question in other words
 
 
 @dataclass(frozen=True)
@@ -119,7 +113,9 @@ def _needs(verdict: Verdict) -> dict[Need, float]:
 def _only_asks(message: str, match: Match) -> bool:
     """An instruction such as "in German" hardly lowers the similarity, but it takes words."""
     further = len(words(message)) - len(words(match.pair.passage.prompt))
-    return match.pair.question == message.strip() and match.similarity >= _PLAIN and further <= 1
+    return (
+        match.pair.question == message.strip() and match.similarity >= tuning.PLAIN and further <= 1
+    )
 
 
 def is_judge(gate: Gate) -> bool:
@@ -132,7 +128,9 @@ def _foreign_score(match: Match) -> float:
     asked, stored = _numbers(question), _numbers(match.pair.passage.prompt)
     if stored - asked and asked - _numbers(str(match.fact)):
         return 0.0
-    middle = _NAMED if subject and mentions(question, subject) else _UNNAMED
+    middle = (
+        tuning.FOREIGN_NAMED if subject and mentions(question, subject) else tuning.FOREIGN_UNNAMED
+    )
     return float(np.interp(match.similarity, (0, middle, 1), (0, 0.5, 1)))
 
 
@@ -166,7 +164,7 @@ def get_gate(gate: GateLike, device: torch.device) -> Gate:
         judge = Judge(Path(gate).expanduser(), device)
         return partial(judge_gate, lambda: judge, -math.inf)  # it may have learned a user's jargon
     builtin: dict[str, Gate] = {
-        "judge": partial(judge_gate, cache(lambda: default_judge(device)), _RELATED),
+        "judge": partial(judge_gate, cache(lambda: default_judge(device)), tuning.RELATED),
         "similarity": similarity_gate,
     }
     found = resolve(gate, builtin, "gate") if isinstance(gate, str) else gate

@@ -1,0 +1,29 @@
+"""The numbers by which facts are chosen and told, each with its reason.
+
+A figure for chains is the share of MQuAKE-hard's 100 tuning cases whose last hop is reached: 79
+with all facts stored, and 45 where an oracle stands in for the model on two fifths of them.
+"""
+
+MAX_FACTS = 8
+"""The most facts in one prompt, since a small model uses all that it is told."""
+RELATED = 0.05
+"""Below this similarity no fact is used. The judge alone gives one to a bare "continue"."""
+FOREIGN_NAMED, FOREIGN_UNNAMED = 0.45, 0.7
+"""Outside English, the similarities that score 0.5, with and without the subject's name."""
+PLAIN = 0.9
+"""From this similarity, a message can be the stored question in other words."""
+
+MAX_HOPS = 4
+"""The length of MQuAKE's longest chains."""
+FURTHER_HOP = 0.2
+"""The share of the threshold that a hop needs. With the whole threshold, chains are 64 and 39."""
+LEADS_ON = 0.02
+"""Below this share of `infer`, the facts about a target are not judged. Chains lose nothing."""
+RELATIONS = 8
+"""The relations that are judged for an unedited hop. With 4, chains are 79 and 34."""
+OTHER_KIND = 0.6
+"""The weight of a relation that is seldom said of the entity's kind. With 1, 79 and 43."""
+
+ASKS_TARGET, MAY_ASK_TARGET = 0.7, 0.2
+"""From the first share of `answer`, a short answer's examples copy the target. Below the second,
+they take a step of reasoning."""
