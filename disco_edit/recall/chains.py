@@ -77,7 +77,7 @@ class _Walk:
 
     def _stored(self, chain: Sequence[Fact], known: Sequence[Candidate]) -> Candidate | None:
         """The best fact about the entity that may be meant, or a newer one in conflict with it."""
-        bar = self._selector.threshold * tuning.FURTHER_HOP
+        bar = self._selector.threshold * (tuning.FURTHER_HOP if chain else tuning.FIRST_HOP)
         passing = (one for one in known if one.needs and one.score >= bar)
         meant = {one.fact: one for one in passing if chain or one.fact.target}
         best = next(iter(meant.values()), None)

@@ -17,6 +17,8 @@ MAX_HOPS = 4
 """The length of MQuAKE's longest chains."""
 FURTHER_HOP = 0.2
 """The share of the threshold that a hop needs. With the whole threshold, chains are 64 and 39."""
+FIRST_HOP = 0.06
+"""The same for a first hop that further ones bear out. The judge can mistake which comes first."""
 LEADS_ON = 0.02
 """Below this share of `infer`, the facts about a target are not judged. Chains lose nothing."""
 RELATIONS = 8
