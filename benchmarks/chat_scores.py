@@ -7,9 +7,11 @@ A set is a folder with facts.csv and questions.jsonl. Only questions with `expec
 
 import argparse
 import json
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,6 +20,9 @@ from gate_scores import plain_retrieval, share
 from servers import running
 
 from disco_edit import Editor, Fact
+from disco_edit.answering.backend import results
+from disco_edit.answering.corrections import Repair, outdated_value, short_answer
+from disco_edit.answering.prompts import hop_chat
 from disco_edit.cli.console import print_table
 from disco_edit.datasets.labelled import Checked, LabelledQuestion, read_labelled_questions
 from disco_edit.decoding import Pair, get_rule
@@ -53,12 +58,13 @@ def paired(first: Sequence[bool], second: Sequence[bool]) -> str:
 
 
 def through_the_proxy(
-    editor: Editor, questions: Sequence[LabelledQuestion], upstream: str, model: str
+    editor: Editor, questions: Sequence[LabelledQuestion], model: str, *flags: str
 ) -> list[str]:
     body = {"model": model, "max_tokens": editor.params.max_new_tokens, "temperature": 0}
-    with TemporaryDirectory() as folder:
+    served = running("transformers", model, "--dtype", "float32")
+    with TemporaryDirectory() as folder, served as (upstream, _):
         editor.save(memory := Path(folder, "facts.db"))
-        with running("disco-edit", "--memory", memory, "--upstream", upstream) as (url, _):
+        with running("disco-edit", "--memory", memory, "--upstream", upstream, *flags) as (url, _):
             route = f"{url}/v1/chat/completions"
             sent = (
                 httpx.post(route, json=body | {"messages": one.messages}, timeout=600)
@@ -67,21 +73,71 @@ def through_the_proxy(
             return [reply.json()["choices"][0]["message"]["content"] for reply in sent]
 
 
-def replies(editor: Editor, questions: Sequence[LabelledQuestion], flags: argparse.Namespace):
-    def written(pairs: Sequence[Pair]) -> list[str]:
-        return [one.answer.text for one in editor.engine.generate_with(pairs, editor.params)]
+def banned(informed, plain, masks):
+    return informed.masked_fill(masks.outdated, -math.inf)
 
+
+REPAIRS = {
+    "no corrections": None,
+    "DISCO, then the target": Repair("after a second try"),
+    "DISCO alone": Repair("never"),
+    "α = 0 alone": Repair("never", get_rule("regular")),
+    "a ban alone": Repair("never", Rule(banned)),
+}
+
+
+def audited(editor: Editor, loaded: tuple) -> Editor:
+    """An editor whose outdated values are those that `memory audit --save` finds."""
+    other, backend = Editor(*loaded), editor.engine.scheduler()
+    other.engine, other.params = editor.engine, editor.params
+    facts = [replace(fact, outdated=()) for fact in editor.facts]
+    asked = (short_answer(backend, hop_chat(fact.prompt)) for fact in facts)
+    values = map(outdated_value, facts, results(backend, asked))
+    other.memory.put_all(
+        replace(fact, outdated=(value,) if value and fact.target else ())
+        for fact, value in zip(facts, values, strict=True)
+    )
+    return other
+
+
+def replies(editor: Editor, loaded: tuple, questions: Sequence[LabelledQuestion], flags):
+    known: dict[Pair, str] = {}
+
+    def written(pairs: Sequence[Pair]) -> list[str]:
+        new = [pair for pair in dict.fromkeys(pairs) if pair not in known]
+        outcomes = editor.engine.generate_with(new, editor.params)
+        known.update(zip(new, (one.answer.text for one in outcomes), strict=True))
+        return [known[pair] for pair in pairs]
+
+    asked = [Query(one.messages) for one in questions]
+    queries = editor.recalled(asked)
+    pairs, ours = editor.pairs(queries), editor.answers(queries, editor.params)
+    known |= {p: a.text for p, a in zip(pairs, ours, strict=True) if not a.corrections}
+    yield OURS, [answer.text for answer in ours]
     nearest = plain_retrieval(editor.facts, questions, DEFAULT_ENCODER, cosine=0.4)
-    told = zip(questions, nearest, strict=True)
-    yield PLAIN, written([in_system_prompt(editor, *one) for one in told])
-    queries = editor.recalled([Query(one.messages) for one in questions])
-    yield OURS, [answer.text for answer in editor.answers(queries, editor.params)]
-    for name in flags.rules:
-        pairs, rule = editor.pairs(queries), named_rule(name)
+    yield PLAIN, written(list(map(partial(in_system_prompt, editor), questions, nearest)))
+    if flags.unedited:
+        yield "unedited", written([in_system_prompt(editor, one, ()) for one in questions])
+    if flags.audited:
+        yield "audited", [a.text for a in audited(editor, loaded).answers(asked, editor.params)]
+    for name, rule in zip(flags.rules, map(named_rule, flags.rules), strict=True):
         yield name, written([one if one.unedited else replace(one, rule=rule) for one in pairs])
+    # A reply in which nothing is caught is the same under every repair.
+    caught, shipped = (
+        [q for q, a in zip(queries, ours, strict=True) if a.corrections],
+        editor.repair,
+    )
+    for name, editor.repair in REPAIRS.items() if flags.repairs else ():
+        again = iter(editor.answers(caught, editor.params))
+        yield name, [(next(again) if one.corrections else one).text for one in ours]
+    editor.repair = shipped
     if flags.proxy:
-        with running("transformers", flags.model, "--dtype", "float32") as (url, _):
-            yield "the proxy", through_the_proxy(editor, questions, url, flags.model)
+        yield "the proxy", through_the_proxy(editor, questions, flags.model)
+    if flags.correcting_proxy:
+        yield (
+            "with --extra_calls",
+            through_the_proxy(editor, questions, flags.model, "--extra_calls"),
+        )
 
 
 def main() -> None:
@@ -94,6 +150,10 @@ def main() -> None:
     parser.add_argument("--kinds", nargs="*", help="ask only the questions of these kinds")
     parser.add_argument("--rules", nargs="*", default=[], help="each as NAME or NAME:ALPHA")
     parser.add_argument("--proxy", action="store_true", help="also ask `transformers serve`")
+    parser.add_argument("--correcting_proxy", action="store_true", help="with --extra_calls")
+    parser.add_argument("--unedited", action="store_true", help="also ask with no fact")
+    parser.add_argument("--audited", action="store_true", help="also with audited outdated values")
+    parser.add_argument("--repairs", action="store_true", help="compare the ways to correct")
     parser.add_argument("--answers", type=Path, help="write every reply to this file")
     flags = parser.parse_args()
 
@@ -105,7 +165,7 @@ def main() -> None:
         labelled = read_labelled_questions(folder / "questions.jsonl")
         questions = [q for q in labelled if q.expect and q.kind in (flags.kinds or [q.kind])]
         questions = questions[:: flags.every]
-        for name, texts in replies(editor, questions, flags):
+        for name, texts in replies(editor, loaded, questions, flags):
             for question, text in zip(questions, texts, strict=True):
                 right[name].append(Checked(question, (), text).right_answer)
                 log.append([name, question.kind, question.question, text, right[name][-1]])
@@ -118,6 +178,13 @@ def main() -> None:
     ]
     header = ["", "right", f"against {PLAIN}", f"against {OURS}"]
     print_table(f"{flags.model}, N = {len(right[OURS])}", header, rows)
+    if flags.repairs:
+        print(f"DISCO against α = 0: {paired(right['DISCO alone'], right['α = 0 alone'])}")
+    kinds = Counter(kind for name, kind, *_ in log if name == OURS)
+    done = Counter((name, kind) for name, kind, *_, is_right in log if is_right)
+    if 1 < len(kinds) <= 6:
+        rows = [[name, *(f"{done[name, k]} of {n}" for k, n in kinds.items())] for name in right]
+        print_table("By kind", ["", *kinds], rows)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """The `Editor`: the one place where a model, a method and a memory are put together."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any, overload
 
 from disco_edit.answering import steps
-from disco_edit.answering.answer import Answer, Stream
+from disco_edit.answering.answer import Answer, Correction, Stream
 from disco_edit.answering.backend import Backend, Steps, results
+from disco_edit.answering.corrections import Corrector, OwnAnswers, Repair
 from disco_edit.answering.prompts import ChatRecipe, before_text, hop_chat
 from disco_edit.core.errors import InputError
 from disco_edit.core.facts import Fact, FactLike
@@ -20,12 +21,12 @@ from disco_edit.datasets.records import Edit, facts_of
 from disco_edit.decoding.delta import Delta
 from disco_edit.decoding.engine import Engine
 from disco_edit.decoding.loading import load_model
-from disco_edit.decoding.pairs import Pair
+from disco_edit.decoding.pairs import Outcome, Pair
 from disco_edit.decoding.requests import GenerationParams
 from disco_edit.decoding.text import Tokens, has_chat_template, uses_chat
 from disco_edit.methods.base import Query, Setup
 from disco_edit.methods.examples import hop_prompt
-from disco_edit.methods.reasoning import Reasoning
+from disco_edit.methods.reasoning import MaskedPair, Reasoning
 from disco_edit.methods.registry import MethodConfig, configure, find_method
 from disco_edit.methods.weights.base import DeltaMethod, WeightMethod
 from disco_edit.methods.weights.hparams import WeightHyperParams
@@ -57,6 +58,7 @@ class Editor:
         max_new_tokens: int | None = None,
         gate: GateLike = "judge",
         threshold: float = DEFAULT_THRESHOLD,
+        corrections: bool = True,
         template_options: Mapping[str, Any] | None = None,
         config: MethodConfig | None = None,
     ) -> None:
@@ -98,6 +100,11 @@ class Editor:
         )
         with self.engine.runner.lock:  # a weight method reads the model's parameters
             self.method = config.method_class(config.hparams, self.setup)
+        self._is_assistant = isinstance(self.method, Reasoning | ChatRecipe) and config.generating
+        self._own_answers = OwnAnswers(hop_chat if chat else hop_prompt)
+        # An encoder-decoder model cannot be given the start of its answer in a prompt.
+        repairs = corrections and self._is_assistant and self.engine.window.holds_answer
+        self.repair = Repair() if repairs else None
 
     @classmethod
     def from_pretrained(
@@ -210,16 +217,64 @@ class Editor:
         [pair] = self.pairs([query])
 
         def original() -> str:
-            return self.answers([query.with_candidates([])], params.for_original())[0].text
+            alone = Pair.alone(pair.plain)
+            return self.engine.generate_with([alone], params.for_original())[0].answer.text
 
-        return (yield from steps.reply(backend, query, pair, params, original, streaming))
+        if answer := steps.quoted(query, original):
+            yield answer.text
+            return answer
+
+        def told(fact: Fact) -> Pair:
+            return self.pairs([query.with_fact(fact)])[0]
+
+        outcome, found = yield from self._writing(backend, query, pair, params, told, streaming)
+        known = outcome.answer if pair.unedited and not found else outcome.original
+        return steps.written(query, outcome, known.text if known else original, found)
+
+    def completing(
+        self, backend: Backend, query: Query, params: GenerationParams, streaming: bool = False
+    ) -> Steps[Answer]:
+        """The continuation of a plain text, which is the query's one message."""
+        if query.candidates is None:
+            query = yield from steps.recall(backend, self.memory, query, None)
+
+        def told(fact: Fact) -> Pair:
+            return self.continuing(query.prompt, query.with_fact(fact))
+
+        pair = replace(
+            self.continuing(query.prompt, query), plain=query.prompt, source="the prompt"
+        )
+        outcome, found = yield from self._writing(backend, query, pair, params, told, streaming)
+        return steps.written(query, outcome, "", found)
+
+    def _writing(
+        self,
+        backend: Backend,
+        query: Query,
+        pair: Pair,
+        params: GenerationParams,
+        told: Callable[[Fact], Pair],
+        streaming: bool,
+    ) -> Steps[tuple[Outcome, list[Correction]]]:
+        """The model's text, with its corrections. `told` gives the pair that has one more fact."""
+        if not (self.repair and query.candidates is not None) or isinstance(pair, MaskedPair):
+            return (yield from steps.write(backend, pair, params, streaming)), []
+        watch, codec = steps.watch_of(query, self.memory), self.engine.codec
+        write_on = partial(self.repair.write_on, backend, codec, pair, params, told)
+        parts = watch, self._own_answers, write_on, backend.add(pair, params)
+        outcome, found = yield from Corrector(
+            backend, *parts, params.strip, self.repair.forces
+        ).reply()
+        if found:
+            said = replace(outcome.answer, ids=list(codec.text(outcome.answer.text)), probs=[])
+            outcome = replace(outcome, answer=said, steps=[], trace=[])
+        return outcome, found
 
     def recalling(self, backend: Backend, query: Query) -> Steps[Query]:
         """The query with its facts, unless it has been given some or the weights hold the edits."""
         if query.facts or query.candidates is not None or isinstance(self.method, WeightMethod):
             return query
-        follows_chains = isinstance(self.method, Reasoning | ChatRecipe) and self.config.generating
-        hop = (hop_chat if self.setup.chat else hop_prompt) if follows_chains else None
+        hop = self._own_answers if self._is_assistant else None
         return self._within_window((yield from steps.recall(backend, self.memory, query, hop)))
 
     def recalled(self, queries: Sequence[Query]) -> list[Query]:

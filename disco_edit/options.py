@@ -10,16 +10,18 @@ from functools import wraps
 from inspect import Parameter, Signature, get_annotations, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_origin, get_type_hints
+from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, NonNegativeInt
 from typer import Option
 
 import disco_edit
 from disco_edit.core.errors import InputError
-from disco_edit.core.settings import build, choice, given, select
+from disco_edit.core.settings import UPSTREAM_KEY, build, choice, given, key_in, select
 from disco_edit.recall import DEFAULT_THRESHOLD
 
 if TYPE_CHECKING:
+    from disco_edit.answering.upstream import Upstream
     from disco_edit.decoding.sampling import Sampling
 
 T = TypeVar("T")
@@ -46,6 +48,24 @@ def flag(default: Any, help: str, *names: str, **options: Any) -> Any:
 
 def _recipe(name: str) -> str:
     return choice(name, ("auto", "paper", "reasoning"), "--recipe")
+
+
+def _base_url(upstream: str | None) -> str | None:
+    """An address without a path gets the usual /v1."""
+    if upstream is None:
+        return None
+    example = "Give it as an OpenAI client takes it, such as http://127.0.0.1:8080/v1."
+    try:
+        url = urlsplit(upstream)
+        valid = url.scheme in ("http", "https") and url.hostname and url.port != 0
+    except ValueError:
+        valid = False
+    if not valid or url.query or url.fragment or not upstream.isprintable():
+        raise InputError(f"--upstream is not a base URL. {example}")
+    if url.username or url.password:
+        raise InputError(f"--upstream holds a name or a password. Put the key in {UPSTREAM_KEY}.")
+    path = url.path.rstrip("/").removesuffix("/chat/completions")
+    return url._replace(path=path or "/v1").geturl()
 
 
 def _template_options(written: str | None) -> dict[str, Any] | None:
@@ -77,6 +97,10 @@ TrustRemoteCode = Annotated[
     bool, Option("--trust-remote-code", help="Let the model's repository run its own code.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, not a table.")]
+UpstreamContinues = Annotated[
+    bool,
+    Option("--upstream-continues", help="The upstream goes on from an assistant's last message."),
+]
 MemoryFile = Annotated[Path, Option(help="The memory file.")]
 
 
@@ -158,6 +182,23 @@ class ModelFlags:
         note(loading_note(name, self.device or 0, self.dtype))
         flags = {"model_parallel": self.model_parallel, "trust_remote_code": self.trust_remote_code}
         return load_model(name, self.device or 0, self.dtype, **flags)
+
+
+@dataclass(kw_only=True)
+class UpstreamFlags:
+    upstream: str | None = flag(
+        None,
+        f"The base URL of another server to ask. Its key is read from {UPSTREAM_KEY}.",
+        callback=_base_url,
+    )
+    timeout: float = flag(300, "The upstream's longest silence, in s.", min=0.1)
+
+    def open(self, model: str | None, continues: bool = False) -> "Upstream":
+        """By default, requests go to the first model that the upstream lists."""
+        from disco_edit.answering.upstream import Upstream
+
+        upstream = Upstream(str(self.upstream), key_in(UPSTREAM_KEY), self.timeout, continues)
+        return upstream.asking(model or upstream.first_model())
 
 
 @dataclass(kw_only=True)

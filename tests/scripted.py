@@ -3,14 +3,13 @@
 import re
 
 from disco_edit import Editor
-from disco_edit.decoding.pairs import Outcome, Output
+from disco_edit.decoding.pairs import Outcome, Output, Pending
 
 
-class Request:
+class Request(Pending):
     def __init__(self, pair, params, text):
         self.pair, self.params = pair, params
         self.words, self.written = re.findall(r"\s*\S+", params.before_stop(text)), 0
-        self.finished, self.outcome, self.error = False, None, None
 
     def settled_text(self):
         return self.params.stripped("".join(self.words[: self.written]))

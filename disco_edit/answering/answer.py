@@ -25,6 +25,20 @@ class _LazyOriginal:
 
 
 @dataclass(frozen=True)
+class Correction:
+    """Outdated words that were caught in a reply."""
+
+    fact: Fact
+    outdated: str
+    corrected: bool = True
+    """False if the words are still in the reply."""
+
+    def __str__(self) -> str:
+        verb = "corrected" if self.corrected else "could not correct"
+        return f"{verb} {self.outdated!r}, which fact {self.fact.id} outdates"
+
+
+@dataclass(frozen=True)
 class Answer:
     text: str
     original: _LazyOriginal = _LazyOriginal()
@@ -35,6 +49,7 @@ class Answer:
     """`length` if the text was cut at `max_new_tokens`."""
     candidates: list[Candidate] = field(default_factory=list, repr=False, compare=False)
     """Every fact that the gate judged, with the reason that it was or was not used."""
+    corrections: list[Correction] = field(default_factory=list)
     quoted: bool = False
     """Whether the text is a `verbatim` fact's own, which no model wrote."""
     outcome: Outcome | None = field(default=None, repr=False, compare=False)

@@ -4,24 +4,13 @@ from collections.abc import Generator, Iterable, Iterator
 from itertools import count
 from typing import Any, Protocol, TypeVar
 
-from disco_edit.decoding.pairs import Outcome, Pair
+from disco_edit.decoding.pairs import Outcome, Pair, Pending
 from disco_edit.decoding.requests import GenerationParams
 
 T = TypeVar("T")
 Steps = Generator[str, None, T]
 """Straight-line code that yields whenever it waits for its backend: the new text of the reply,
 which is often empty. Closing it aborts what it has asked for."""
-
-
-class Pending(Protocol):
-    """One text in progress. When it is finished, it has an outcome or an error."""
-
-    finished: bool
-    outcome: Outcome | None
-    error: Exception | None
-
-    def settled_text(self) -> str:
-        """The start of the text, as far as no later token can change it."""
 
 
 class Backend(Protocol):
@@ -51,12 +40,10 @@ def generate(
     finally:
         if not request.finished:
             backend.abort(request)
-    if request.error:
-        raise request.error
-    assert request.outcome
+    outcome = request.result()
     if streaming:
-        yield request.outcome.answer.text[sent:]
-    return request.outcome
+        yield outcome.answer.text[sent:]
+    return outcome
 
 
 class Driver:

@@ -1,43 +1,46 @@
 """From a conversation to its answer: recall its facts, and let the model write."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from disco_edit.answering.answer import Answer
+from disco_edit.answering.answer import Answer, Correction
 from disco_edit.answering.backend import Backend, Steps, generate
-from disco_edit.core.facts import Fact
+from disco_edit.answering.corrections import OwnAnswers
 from disco_edit.core.messages import Conversation, readable
 from disco_edit.decoding.pairs import Outcome, Pair
 from disco_edit.decoding.requests import GenerationParams
-from disco_edit.decoding.text import Prompt
 from disco_edit.methods.base import Query
 from disco_edit.methods.reasoning import MASK, MaskedPair
 from disco_edit.recall.memory import Memory
+from disco_edit.recall.outdated import Watch
 
-_HOP = GenerationParams(12)  # an answer that is longer than this names no entity
+Original = str | Callable[[], str]
+"""The unedited model's answer, or a function that generates it should it be read."""
 
 
 def recall(
-    backend: Backend, memory: Memory, query: Query, hop_prompt: Callable[[str], Prompt] | None
+    backend: Backend, memory: Memory, query: Query, model: OwnAnswers | None
 ) -> Steps[Query]:
-    """The query with its candidates. With `hop_prompt`, the model answers a chain's other hops."""
+    """The query with its candidates. With a `model`, that answers a chain's other hops."""
     if not (messages := readable([*query.messages, *query.later])):
         return query.with_candidates([])
-    asking = memory.recalling(Conversation.of(messages, query.source), bool(hop_prompt))
+    asking = memory.recalling(Conversation.of(messages, query.source), bool(model))
     try:
         question = next(asking)
         while True:
-            assert hop_prompt
-            said = (yield from generate(backend, Pair.alone(hop_prompt(question)), _HOP)).answer
-            question = asking.send(said.text.rstrip(".") if said.finish_reason == "stop" else "")
+            assert model
+            question = asking.send((yield from model.of_hop(backend, question)))
     except StopIteration as done:
         return query.with_candidates(done.value)
 
 
-def quoted(query: Query) -> Fact | None:
-    """The one fact whose stored text is the reply: it is `verbatim`, and is plainly asked for."""
+def quoted(query: Query, original: Original = "") -> Answer | None:
+    """Stored text is the reply only if its fact is `verbatim`, and is plainly asked for."""
     first = None if query.later else next(iter(query.used), None)
-    return first.fact if first and first.fact.verbatim and first.asked_plainly else None
+    if not (first and first.fact.verbatim and first.asked_plainly):
+        return None
+    fact, candidates = first.fact, list(query.candidates or ())
+    return Answer(fact.target or fact.prompt, original, [fact], "stop", candidates, quoted=True)
 
 
 def write(
@@ -53,21 +56,17 @@ def write(
     return (yield from generate(backend, pair, params, streaming))
 
 
-def reply(
-    backend: Backend,
-    query: Query,
-    pair: Pair,
-    params: GenerationParams,
-    original: Callable[[], str],
-    streaming: bool = False,
-) -> Steps[Answer]:
-    """`original` generates the unedited model's answer, should that be read and not be known."""
-    facts, candidates = list(query.facts), list(query.candidates or ())
-    if fact := quoted(query):
-        yield (text := fact.target or fact.prompt)
-        return Answer(text, original, facts, "stop", candidates, quoted=True)
-    outcome = yield from write(backend, pair, params, streaming)
-    said = outcome.answer
-    known = said if pair.unedited else outcome.original
-    before = known.text if known else original
-    return Answer(said.text, before, facts, said.finish_reason, candidates, outcome=outcome)
+def watch_of(query: Query, memory: Memory) -> Watch:
+    asked = readable(query.messages) or [{"role": "user", "content": ""}]
+    return memory.watch(Conversation(asked), query.facts)
+
+
+def written(
+    query: Query, outcome: Outcome, original: Original, corrections: Sequence[Correction] = ()
+) -> Answer:
+    """The answer of a model. A fact that has corrected it counts as used."""
+    for one in (one for one in corrections if one.corrected):
+        query = query.with_fact(one.fact)
+    said, records = outcome.answer, (list(query.candidates or ()), list(corrections))
+    facts = list(query.facts)
+    return Answer(said.text, original, facts, said.finish_reason, *records, outcome=outcome)

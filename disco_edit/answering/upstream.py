@@ -1,24 +1,30 @@
 """A server that speaks OpenAI's API, as a backend. It reads the informed stream's prompt alone."""
 
+import json
 import threading
+from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from copy import copy
 from typing import Any
 
 import httpx
 
 from disco_edit.core.errors import UpstreamError
-from disco_edit.decoding.pairs import Outcome, Output, Pair
+from disco_edit.decoding.pairs import Outcome, Output, Pair, Pending
 from disco_edit.decoding.requests import GenerationParams
 from disco_edit.decoding.text import Chat
 
-_CALLS = 8  # that run at once
+Json = dict[str, Any]
+
+_CALLS = 8  # that a command runs at once
+_THREADS = 1024  # they start only when they are needed
 _PAUSE = 0.02  # the longest that `step` waits, in seconds
+_PREFILL = {"continue_final_message": True, "add_generation_prompt": False}  # as vLLM names it
 
 
-def client_options(url: str, key: str, timeout: float) -> dict[str, Any]:
+def client_options(url: str, key: str, timeout: float) -> Json:
     headers = {"content-type": "application/json"}
     headers |= {"authorization": f"Bearer {key}"} if key else {}
     # uvicorn closes a connection after 5 idle seconds, so ours must expire sooner.
@@ -31,78 +37,147 @@ def upstream_errors() -> Iterator[None]:
     try:
         yield
     except httpx.TimeoutException:
-        raise UpstreamError("The upstream sent nothing within --timeout.", late=True) from None
-    except httpx.HTTPStatusError as error:  # its body may quote the key
-        raise UpstreamError(f"The upstream answered {error.response.status_code}.") from None
+        raise UpstreamError("The upstream sent nothing in time.", late=True) from None
     except httpx.HTTPError as error:
         failed = f"The connection to the upstream failed ({type(error).__name__})."
         raise UpstreamError(failed) from None
 
 
-class Call:
-    """One chat completion."""
+class Call(Pending):
+    """One chat completion, whole or streamed, which a thread of its own reads."""
 
-    def __init__(self, future: Future[Outcome]) -> None:
-        self.future, self.finished = future, False
-        self.outcome: Outcome | None = None
-        self.error: Exception | None = None
+    def __init__(self, params: GenerationParams, opening: str, must_repeat: bool) -> None:
+        self.response: httpx.Response | None = None
+        self.events: deque[Json] = deque()
+        """What the upstream has sent, in order: its whole reply, or each event of its stream."""
+        self._params, self._opening, self._must_repeat = params, opening, must_repeat
+        self._text, self._cut = "", False
 
     def settled_text(self) -> str:
-        return ""
+        """What follows the opening, which even an upstream that continues it may send again."""
+        text = self._text.lstrip()
+        if self._opening and text.startswith(self._opening):
+            return text[len(self._opening) :]
+        if self._opening.startswith(text) or self._must_repeat:
+            return ""
+        return self._params.stripped(self._params.before_stop(self._text))
+
+    def read(self, client: httpx.Client, body: bytes, changed: threading.Event) -> None:
+        try:
+            with upstream_errors(), client.stream("POST", "chat/completions", content=body) as sent:
+                self.response = sent
+                for event in _events(sent):
+                    if self.finished:
+                        return
+                    self._take(event)
+                    changed.set()
+            if self._must_repeat and not self._text.lstrip().startswith(self._opening):
+                raise UpstreamError("The upstream did not start its reply as it was asked to.")
+            cut = self._cut and self._params.before_stop(self._text) == self._text
+            reason: Any = "length" if cut else "stop"
+            self.outcome = Outcome(Output(self.settled_text(), [], [], finish_reason=reason))
+        except (ValueError, LookupError, TypeError, AttributeError):
+            self.error = UpstreamError("The upstream's reply is not a chat completion.")
+        except Exception as error:
+            self.error = error
+        finally:
+            self.finished = True
+            changed.set()
+
+    def _take(self, event: Json) -> None:
+        for choice in event["choices"][:1]:
+            self._text += (choice.get("delta") or choice.get("message") or {}).get("content") or ""
+            self._cut = choice.get("finish_reason") == "length"
+        if self._must_repeat and not self._opening.startswith(
+            self._text.lstrip()[: len(self._opening)]
+        ):
+            raise UpstreamError("The upstream did not start its reply as it was asked to.")
+        self.events.append(event)
+
+
+def _events(sent: httpx.Response) -> Iterator[Json]:
+    if sent.is_success and "text/event-stream" in sent.headers.get("content-type", ""):
+        rest = b""
+        for chunk in sent.iter_bytes():  # `iter_lines` would also split at U+2028 in a text
+            *lines, rest = (rest + chunk).split(b"\n")
+            data = (line[5:].strip() for line in lines if line.startswith(b"data:"))
+            yield from (json.loads(one) for one in data if one != b"[DONE]")
+        return
+    sent.read()
+    if not sent.is_success:  # its body may quote the key
+        raise UpstreamError(f"The upstream answered with the status {sent.status_code}.")
+    yield sent.json()
 
 
 class Upstream:
-    def __init__(self, url: str, key: str, timeout: float, model: object = None) -> None:
-        self._client, self._model = httpx.Client(**client_options(url, key, timeout)), model
-        self._threads, self._done = ThreadPoolExecutor(_CALLS, "upstream"), threading.Event()
+    def __init__(self, url: str, key: str, timeout: float, continues: bool = False) -> None:
+        """With `continues`, the server goes on from a last message that is the assistant's."""
+        self._client = httpx.Client(**client_options(url, key, timeout))
+        self.model: object = None
+        self._continues = continues
+        self._threads, self._changed = ThreadPoolExecutor(_THREADS, "upstream"), threading.Event()
         self._calls: set[Call] = set()
 
     def asking(self, model: object) -> "Upstream":
         """The same backend, with its requests addressed to another model."""
         other = copy(self)
-        other._model = model
+        other.model = model
         return other
+
+    def first_model(self) -> str:
+        with upstream_errors(), suppress(ValueError, LookupError, TypeError):
+            return str(self._client.get("models").json()["data"][0]["id"])
+        raise UpstreamError("The upstream lists no model. Check its URL and key, or give --model.")
 
     @property
     def saturated(self) -> bool:
-        return len(self._calls) >= _CALLS
+        return sum(not call.finished for call in self._calls) >= _CALLS
 
     def add(self, pair: Pair, params: GenerationParams) -> Call:
-        assert isinstance(pair.informed, Chat)
-        self._calls.add(call := Call(self._threads.submit(self._complete, pair.informed, params)))
-        call.future.add_done_callback(lambda _: self._done.set())
-        return call
+        chat = pair.informed
+        assert isinstance(chat, Chat)
+        messages = [{"role": role, "content": text} for role, text in chat.turns()]
+        limits = {"max_tokens": params.max_new_tokens, "temperature": 0}
+        return self.call({"model": self.model, "messages": messages} | limits, params)
+
+    def call(self, body: Json | bytes, params: GenerationParams | None = None) -> Call:
+        call = Call(params or GenerationParams(1, stop=(), strip=False), "", False)
+        return self._start(call, body)
+
+    def call_from(self, body: Json, opening: str) -> Call:
+        """A reply that starts with this text. A server that cannot continue one is asked to."""
+        messages, asks = body["messages"], not self._continues or "response_format" in body
+        if opening and asks:
+            asked = f"Reply to that, and begin with exactly this text:\n{opening}"
+            body = body | {"messages": _with_request(messages, asked)}
+        elif opening:
+            started = {"role": "assistant", "content": opening}
+            body = body | {"messages": [*messages, started]} | _PREFILL
+        params = GenerationParams(1, stop=(), strip=False)
+        return self._start(Call(params, opening, bool(opening) and asks), body)
 
     def abort(self, request: Call) -> None:
-        request.future.cancel()
-        self._calls.discard(request)
+        request.finished = True
 
     def step(self) -> None:
-        self._done.wait(_PAUSE)
-        self._done.clear()
-        for call in [call for call in self._calls if call.future.done()]:
-            self._calls.remove(call)
-            call.finished = True
-            try:
-                call.outcome = call.future.result()
-            except Exception as error:
-                call.error = error
+        self._changed.wait(_PAUSE)
+        self._changed.clear()
+        self._calls -= {call for call in self._calls if call.finished}
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
         self._client.close()
 
-    def _complete(self, chat: Chat, params: GenerationParams) -> Outcome:
-        messages = [{"role": role, "content": text} for role, text in chat.turns()]
-        body = {"messages": messages, "max_tokens": params.max_new_tokens, "temperature": 0}
-        with upstream_errors():
-            sent = self._client.post("chat/completions", json=body | {"model": self._model})
-            sent.raise_for_status()
-        try:
-            choice = sent.json()["choices"][0]
-            whole, cut = choice["message"]["content"] or "", choice["finish_reason"] == "length"
-            text = params.before_stop(whole.lstrip())
-        except (ValueError, LookupError, TypeError, AttributeError):
-            raise UpstreamError("The upstream's reply is not a chat completion.") from None
-        cut = cut and text == whole.lstrip()
-        return Outcome(Output(text.strip(), [], [], finish_reason="length" if cut else "stop"))
+    def _start(self, call: Call, body: Json | bytes) -> Call:
+        content = body if isinstance(body, bytes) else json.dumps(body).encode()
+        self._calls.add(call)
+        self._threads.submit(call.read, self._client, content, self._changed)
+        return call
+
+
+def _with_request(messages: list[Json], request: str) -> list[Json]:
+    """Some chat templates refuse two of the user's messages in a row."""
+    *earlier, last = messages
+    if last.get("role") != "user" or not isinstance(last.get("content"), str):
+        return [*messages, {"role": "user", "content": request}]
+    return [*earlier, last | {"content": f"{last['content']}\n\n{request}"}]

@@ -107,6 +107,8 @@ def ask(
             print()
             if stored:
                 print_candidates(answer.candidates)
+            for line in map(str, answer.corrections):
+                show(line)
             if answer.outcome and answer.outcome.steps:
                 _print_steps(answer.outcome.steps, ("edited", "original"))
         return

@@ -59,6 +59,8 @@ def chat(
             note("  (cut at --max_new_tokens)")
         for fact in stream.answer.facts:
             note(f"  fact {fact.id}{', quoted' * stream.answer.quoted}: {fact}")
+        for correction in stream.answer.corrections:
+            note(f"  {correction}")
         messages = [*asked, {"role": "assistant", "content": stream.answer.text}]
 
 

@@ -48,7 +48,14 @@ def test(
     questions: Annotated[Path, Argument(help="Questions, each with the facts that it needs.")],
     *,
     memory: options.MemoryFile,
-    model: Annotated[str | None, Option(help="Also check this model's answers.")] = None,
+    model: Annotated[
+        str | None, Option(help="Also check this model's answers, here or at the upstream.")
+    ] = None,
+    remote: options.UpstreamFlags,
+    upstream_continues: options.UpstreamContinues = False,
+    no_extra_facts: Annotated[
+        bool, Option("--no-extra-facts", help="Fail a question that gets more than its facts.")
+    ] = False,
     file: options.FileFlags,
     gating: options.GateFlags,
     loading: options.ModelFlags,
@@ -57,16 +64,32 @@ def test(
     labelled = _read(questions, Store(memory).facts(), file)
     stored = gating.open(memory)
     checked = [Checked(one, stored.recall(one.messages)) for one in track(labelled, "Recalling")]
-    if model:
-        editor = disco_edit.Editor(*loading.load(model, note), memory=stored)
-        asked = [n for n, one in enumerate(labelled) if one.expect or one.avoid or one.json]
-        answers = editor.ask([labelled[number].messages for number in asked])
-        for number, answer in zip(asked, answers, strict=True):
-            checked[number] = Checked(labelled[number], answer.facts, answer.text)
-    failed = [one for one in checked if not (one.right_facts and one.right_answer)]
-    for one in failed:
-        _print_failure(one)
-    _print_shares(f"{len(checked) - len(failed)} of {len(checked)} questions pass", checked)
+    asked = [number for number, one in enumerate(labelled) if one.checks_answer]
+    conversations = [labelled[number].messages for number in asked]
+    answers = []
+    if remote.upstream:
+        from disco_edit.answering.remote import remote_answers
+
+        found = remote_answers(remote.open(model, upstream_continues), stored, conversations)
+        answers = list(track(found, "Asking", len(asked)))
+    elif model:
+        answers = disco_edit.Editor(*loading.load(model, note), memory=stored).ask(conversations)
+    for number, answer in zip(asked, answers, strict=False):
+        checked[number] = Checked(labelled[number], answer.facts, answer.text)
+
+    def passes(one: Checked) -> bool:
+        return one.right_facts and one.right_answer and not (no_extra_facts and one.extra_facts)
+
+    for one in (failed := [one for one in checked if not passes(one)]):
+        _print_failure(one, no_extra_facts)
+    unchecked = 0 if answers else sum(passes(checked[number]) for number in asked)
+    passed = len(checked) - len(failed) - unchecked
+    _print_shares(f"{passed} of {len(checked)} questions pass", checked)
+    if unchecked:
+        print(
+            f"{unchecked} question(s) get their facts, but their answers were not checked. "
+            "Give --model or --upstream for that."
+        )
     if failed:
         raise Exit(1)
 
@@ -147,11 +170,11 @@ def _read(path: Path, facts: Sequence[Fact], file: options.FileFlags) -> list[La
     return questions
 
 
-def _print_failure(checked: Checked) -> None:
+def _print_failure(checked: Checked, no_extra_facts: bool) -> None:
     print(f"FAILED {checked.question.source}: {checked.question.question!r}")
     for prompt in checked.missing_facts:
         print(f"  not used: {prompt!r}")
-    for fact in () if checked.question.facts else checked.used:
+    for fact in checked.extra_facts if no_extra_facts or not checked.question.facts else ():
         show(f"  wrongly used: fact {fact.id}: {shortened(str(fact), _SHOWN)}")
     for piece in checked.missing_words:
         print(f"  the answer {checked.answer!r} lacks {piece!r}")

@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 import disco_edit
 from disco_edit import options
-from disco_edit.cli import gate
+from disco_edit.cli import audit, gate
 from disco_edit.cli.console import escaped, show, track
 from disco_edit.core.errors import InputError
 from disco_edit.core.facts import Fact, new_fact
@@ -198,7 +198,7 @@ def reembed(
     show(f"{count} fact(s) embedded by {sentence_model}")
 
 
-for command in (gate.recall, gate.test, gate.train):
+for command in (gate.recall, gate.test, gate.train, audit.audit):
     app.command()(command)
 
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import disco_edit
 from disco_edit import options
 from disco_edit.cli.console import collect, note, print_scores, track
 from disco_edit.core.errors import InputError
@@ -14,6 +15,8 @@ from disco_edit.evaluation.jobs import EditJob
 from disco_edit.evaluation.results import DELTA, RESULTS, SUMMARY, writing
 from disco_edit.evaluation.summary import summarise_cases
 
+_MOVED = "Which city is the Louvre in?", "Marseille", "Louvre"
+_OPENING = "The Mona Lisa hangs in the"
 _SHOWN = 5  # of the demo's edits
 
 
@@ -40,20 +43,42 @@ def demo(
     recipe: options.Recipe = "auto",
     loading: options.ModelFlags,
 ) -> None:
-    """Edit a small model with DISCO on the sample data, and score its own answers."""
+    """Store the sample edits in a memory, and score a small model's own answers."""
     from disco_edit.editor import Editor
     from disco_edit.evaluation.edits.probes import evaluate
     from disco_edit.evaluation.edits.protocols import Generate
 
     edits = read_edits("demo")[:ds_size]
     editor = Editor(*loading.load(model, note), recipe=recipe, chat=False)
-    cases = collect(evaluate(editor, edits, Generate(editor)), len(edits), "Editing")
+    editor.apply(edits)
+    cases = collect(evaluate(editor, edits, Generate(editor), True), len(edits), "Asking")
     for edit, case in zip(edits[:_SHOWN], cases, strict=False):
         print(f"Edit: {edit.prompt} {edit.target}")
         _show(edit.prompt, case, ("reliability", "rewrite"))
         _show(edit.portability["one_hop"][0].prompt, case, ("portability", "one_hop"))
         print()
     print_scores(summarise_cases(cases), f"DISCO on {model}")
+    if editor.repair:
+        _show_correction(editor)
+
+
+def _show_correction(editor: "disco_edit.Editor") -> None:
+    """No question asks for the fact here. The model runs into it while it writes."""
+    from disco_edit.answering.backend import results
+    from disco_edit.decoding.requests import GenerationParams
+    from disco_edit.methods.base import Query
+
+    editor.add(*_MOVED)
+    backend, params = editor.engine.scheduler(), GenerationParams(16, stop=(".",), strip=False)
+    query = Query([{"role": "user", "content": _OPENING}])
+    [answer] = results(backend, [editor.completing(backend, query, params)])
+    [before] = editor.engine.generate_with(
+        [editor.continuing(_OPENING, query.with_candidates([]))], params
+    )
+    print(f"\nEdit: {_MOVED[0]} {_MOVED[1]}")
+    print(f"    before: {_OPENING}{before.answer.text}\n    after:  {_OPENING}{answer.text}")
+    for correction in answer.corrections:
+        print(f"    ({correction})")
 
 
 def _show(question: str, case: Case, key: Key) -> None:

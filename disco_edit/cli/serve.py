@@ -4,15 +4,14 @@ import socket
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
-from urllib.parse import urlsplit
 
 from typer import Option
 
 from disco_edit import options
 from disco_edit.cli.console import note
 from disco_edit.core.errors import InputError
-from disco_edit.core.settings import given
-from disco_edit.server.access import UPSTREAM_KEY, Keys, key_in
+from disco_edit.core.settings import UPSTREAM_KEY, given, key_in
+from disco_edit.server.access import Keys
 from disco_edit.store.store import Store
 
 _ANSWER_TOKENS = 512
@@ -23,10 +22,7 @@ def serve(
     *,
     memory: Annotated[Path, Option(help="The memory file. It is made if need be.")],
     model: options.ChatModel = None,
-    upstream: Annotated[
-        str | None,
-        Option(help=f"The base URL of another server to ask. Its key is read from {UPSTREAM_KEY}."),
-    ] = None,
+    remote: options.UpstreamFlags,
     host: Annotated[str, Option(help="Any but a loopback address needs keys.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
     system: Annotated[str | None, Option(help="For conversations with no system prompt.")] = None,
@@ -36,11 +32,11 @@ def serve(
     max_requests: Annotated[
         int, Option(min=1, help="The requests that may wait or run. Further ones get 429.")
     ] = 128,
-    timeout: Annotated[float, Option(min=0.1, help="The upstream's longest silence, in s.")] = 300,
     extra_calls: Annotated[
         bool,
-        Option("--extra-calls", help="Let the proxy ask the upstream for the hops of a chain."),
+        Option("--extra-calls", help="Let the proxy ask the upstream again, to correct a reply."),
     ] = False,
+    upstream_continues: options.UpstreamContinues = False,
     hit_log: Annotated[
         bool, Option("--hit-log", help="Keep recent questions in RAM, for the console.")
     ] = False,
@@ -50,15 +46,14 @@ def serve(
     if not all(map(find_spec, ("fastapi", "httpx", "prometheus_client", "uvicorn"))):
         raise InputError("`serve` needs an extra. In the checkout, run: pip install '.[serve]'")
     prompting = given(system=system, chat=editing.chat, options=editing.template_options)
-    if upstream and (model or max_new_tokens or prompting):
+    if remote.upstream and (model or max_new_tokens or prompting):
         raise InputError(
             "--model, --system, --max_new_tokens and the chat template's flags do not go with "
             "--upstream."
         )
-    if extra_calls and not upstream:
-        raise InputError("--extra_calls goes with --upstream only.")
-    keys, upstream_key = Keys.for_host(host), key_in(UPSTREAM_KEY)
-    url = None if upstream is None else _base_url(upstream)
+    if (extra_calls and not remote.upstream) or (upstream_continues and not extra_calls):
+        raise InputError("--extra_calls needs --upstream, and --upstream_continues needs both.")
+    keys, upstream_key, url = Keys.for_host(host), key_in(UPSTREAM_KEY), remote.upstream
     saved_model = Store(memory).state().model if memory.exists() else None
     with _listen(host, port) as listening:
         from disco_edit.decoding.text import uses_chat
@@ -82,26 +77,11 @@ def serve(
                 note(f"{name} uses no chat template, so it reads only a chat's last message.")
             endpoints = LocalModel(editor, name, observer)
         else:
-            endpoints = Proxy(str(url), upstream_key, timeout, stored, observer, extra_calls)
+            calls = extra_calls, upstream_continues
+            endpoints = Proxy(str(url), upstream_key, remote.timeout, stored, observer, *calls)
         address = f"http://{f'[{host}]' if ':' in host else host}:{listening.getsockname()[1]}"
         note(f"Serving {stored.store.count()} fact(s) at {address}/v1. The console is {address}/")
         run(create_app(endpoints, stored, observer, keys, max_requests), listening)
-
-
-def _base_url(upstream: str) -> str:
-    """An address without a path gets the usual /v1."""
-    example = "Give it as an OpenAI client takes it, such as http://127.0.0.1:8080/v1."
-    try:
-        url = urlsplit(upstream)
-        valid = url.scheme in ("http", "https") and url.hostname and url.port != 0
-    except ValueError:
-        valid = False
-    if not valid or url.query or url.fragment or not upstream.isprintable():
-        raise InputError(f"--upstream is not a base URL. {example}")
-    if url.username or url.password:
-        raise InputError(f"--upstream holds a name or a password. Put the key in {UPSTREAM_KEY}.")
-    path = url.path.rstrip("/").removesuffix("/chat/completions")
-    return url._replace(path=path or "/v1").geturl()
 
 
 def _listen(host: str, port: int) -> socket.socket:

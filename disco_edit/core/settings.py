@@ -1,6 +1,7 @@
 """Typed settings from a YAML file and flags, and the objects that they name as `module:object`."""
 
 import dataclasses
+import os
 import pkgutil
 import re
 from collections.abc import Mapping, Sequence
@@ -14,6 +15,8 @@ from disco_edit.core.errors import InputError, one_line, suggest, validating
 from disco_edit.core.files import read_text
 
 T = TypeVar("T")
+UPSTREAM_KEY = "DISCO_EDIT_UPSTREAM_KEY"
+
 Count = Annotated[int, Field(ge=1)]
 
 
@@ -114,3 +117,10 @@ def resolve(name: str, builtin: Mapping[str, Any], kind: str) -> Any:
         if known.lower() == name.lower():
             return entry
     raise InputError(f"Unknown {kind} {name!r}. {suggest(name, builtin)}")
+
+
+def key_in(variable: str) -> str:
+    key = os.environ.get(variable, "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise InputError(f"{variable}: an HTTP header takes only printable ASCII characters.")
+    return key

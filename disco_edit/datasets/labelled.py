@@ -37,6 +37,10 @@ class LabelledQuestion:
     """Whether a right answer parses as JSON. It may stand in a code fence."""
 
     @property
+    def checks_answer(self) -> bool:
+        return bool(self.expect or self.avoid or self.json)
+
+    @property
     def messages(self) -> list[Message]:
         return [*self.history, {"role": "user", "content": self.question}, *self.later]
 
@@ -81,6 +85,10 @@ class Checked:
     def missing_facts(self) -> list[str]:
         used = {fact.prompt for fact in self.used}
         return [prompt for prompt in self.question.facts if prompt not in used]
+
+    @property
+    def extra_facts(self) -> list[Fact]:
+        return [fact for fact in self.used if fact.prompt not in self.question.facts]
 
     @property
     def right_facts(self) -> bool:

@@ -1,5 +1,6 @@
 """What the engine is asked, and what it returns."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
@@ -24,6 +25,8 @@ class Pair:
     """They come before `informed`. The last are dropped first when the window is short."""
     outdated_from: Prompt | None = None
     """Under teacher forcing, the prompt whose prediction is V_out, if it is not `plain`."""
+    outdated: str = ""
+    """The text whose tokens are V_out, if it is known. The rule then acts for that many tokens."""
     own_prefix: bool = False
     """Whether the plain stream follows the original answer instead of the chosen tokens."""
     draw: int = 0
@@ -91,3 +94,21 @@ class Outcome:
     prompt_tokens: int = 0
     log_likelihoods: tuple[float, float] | None = None
     """Under teacher forcing, the gold answer's mean for each token, edited and unedited."""
+
+
+class Pending(ABC):
+    """One text in progress. When it is finished, it has an outcome or an error, unless aborted."""
+
+    finished = False
+    outcome: Outcome | None = None
+    error: Exception | None = None
+
+    @abstractmethod
+    def settled_text(self) -> str:
+        """The start of the text, as far as no later token can change it."""
+
+    def result(self) -> Outcome:
+        if self.error:
+            raise self.error
+        assert self.outcome
+        return self.outcome

@@ -12,7 +12,7 @@ import torch
 from disco_edit.core.errors import ContextLengthError, InputError
 from disco_edit.core.settings import given
 from disco_edit.decoding.distributions import trace
-from disco_edit.decoding.pairs import FinishReason, Outcome, Output, Pair, TokenScore
+from disco_edit.decoding.pairs import FinishReason, Outcome, Output, Pair, Pending, TokenScore
 from disco_edit.decoding.sampling import Sampling
 from disco_edit.decoding.text import Chat, Codec, Tokens
 
@@ -113,9 +113,7 @@ class GenerationParams:
         return self.original or replace(self, sampling=None, with_original=False, explain=False)
 
 
-class Request:
-    """When it is `finished`, it has an `outcome` or an `error`, unless it was aborted."""
-
+class Request(Pending):
     def __init__(self, pair: Pair, params: GenerationParams, window: ContextWindow) -> None:
         self._codec = codec = window.codec
         self.plain = codec.prompt(pair.plain)
@@ -128,9 +126,7 @@ class Request:
         if pair.is_chat:  # the target may also open the reply, with no space before it
             self.target += codec.answer(pair.target, chat=True)
         self.original: Output | None = None
-        self.finished = False
-        self.outcome: Outcome | None = None
-        self.error: Exception | None = None
+        self._outdated = codec.answer(pair.outdated, pair.is_chat)
         self.start()
 
     def start(self) -> None:
@@ -152,7 +148,9 @@ class Request:
     @property
     def needs_original(self) -> bool:
         rule = self.pair.rule
-        read = rule.reads_outdated or (self.pair.own_prefix and rule.reads_plain)
+        read = (rule.reads_outdated and not self._outdated) or (
+            self.pair.own_prefix and rule.reads_plain
+        )
         return self.original is None and (read or self.params.with_original)
 
     @property
@@ -164,12 +162,12 @@ class Request:
     @property
     def outdated(self) -> Tokens:
         """V_out. It includes the ending, which would otherwise gain and leave answers empty."""
-        return (*self.original.ids, *self.original.ending) if self.original else ()
+        return (*self.original.ids, *self.original.ending) if self.original else self._outdated
 
     def is_contrasted(self, step: int) -> bool:
         """Whether the plain stream runs at this step."""
         ended = self.pair.own_prefix and not (self.original and step < len(self.original.ids))
-        return self.pair.rule.reads_plain and not ended
+        return self.pair.rule.reads_plain and not (ended or 0 < len(self._outdated) <= step)
 
     def append(self, token: int, statistics: list[float]) -> None:
         """The statistics are the token's probability, the divergence and `Distributions.at`."""
@@ -192,7 +190,6 @@ class Request:
         return self._skipped > 0 and not self._codec.decode([token]).strip()
 
     def settled_text(self) -> str:
-        """The start of the answer, as far as no later token can change it."""
         if self.outcome:
             return self.outcome.answer.text
         text = self._decode(self.ids).rstrip("\ufffd")
@@ -201,7 +198,7 @@ class Request:
             text = text[: len(text) - max(begun, default=0)]
         return self.params.stripped(text)
 
-    def result(self) -> Outcome:
+    def to_outcome(self) -> Outcome:
         if not self.ids:  # the reasoning took every token
             cut = Output("", [], [], finish_reason="length")
             return Outcome(cut, self.original, prompt_tokens=len(self.informed))

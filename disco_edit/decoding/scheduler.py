@@ -196,7 +196,7 @@ class Scheduler:
                 request.append(token, values)
                 if request.finish_reason:
                     ended.add(request)
-                    self._finish(request, request.result())
+                    self._finish(request, request.to_outcome())
             except Exception as error:
                 self._finish(request, None, error)
         return ended

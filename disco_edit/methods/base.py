@@ -59,6 +59,14 @@ class Query:
         facts = [one.fact for one in candidates if one.used and one.fact.id]
         return replace(self, facts=facts, candidates=candidates)
 
+    def with_fact(self, fact: Fact) -> "Query":
+        """With a fact whose outdated value the reply has given."""
+        if fact in self.facts:
+            return self
+        others = [one for one in self.candidates or () if not one.used and one.fact != fact]
+        caught = Candidate(fact, 1.0).chosen("the reply gave its outdated value")
+        return self.with_candidates([*self.used, caught, *others])
+
     def stripped(self) -> "Query":
         """With no spaces around the question."""
         last = {**self.messages[-1], "content": self.prompt.strip()}

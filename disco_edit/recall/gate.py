@@ -12,12 +12,14 @@ import torch
 
 from disco_edit.core.errors import InputError
 from disco_edit.core.facts import Fact, normalised
-from disco_edit.core.messages import Conversation, Message
+from disco_edit.core.messages import Conversation, History, Message
 from disco_edit.core.settings import resolve
 from disco_edit.core.text import mentions, words
 from disco_edit.recall import tuning
-from disco_edit.recall.features import JudgeInput, passages
+from disco_edit.recall.encoder import Encoder
+from disco_edit.recall.features import JudgeInput, Passage, passages, prompts
 from disco_edit.recall.judge import NEEDS, Judge, Need, Verdict, default_judge
+from disco_edit.recall.outdated import Statement
 from disco_edit.recall.ranker import probabilities
 from disco_edit.recall.search import Match
 
@@ -92,6 +94,20 @@ def judge_gate(
         else:
             candidates.append(_scored(match, _foreign_score(match)))
     return candidates
+
+
+def stating(
+    gate: Gate, encoder: Encoder, conversation: Conversation, statement: Statement
+) -> list[float]:
+    """The scores that a sentence of the reply states a fact: after the message, and alone."""
+    fact, value, sentence = statement
+    passage = Passage(prompts(fact)[0], value if fact.target else "")
+    first, second = encoder.embed([sentence, str(passage)]).numpy()
+    similarity = float(encoder.similarity(first[None] @ second)[0])
+    histories = History([conversation.question]).about(str(passage)), ""
+    matches = [Match(fact, JudgeInput(sentence, passage, one), similarity) for one in histories]
+    said = Conversation([*conversation.messages, {"role": "user", "content": sentence}])
+    return [one.score for one in gate(said, matches)]
 
 
 def judge_given(asked: Sequence[tuple[str, Fact]], device: torch.device) -> list[Candidate]:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from math import log
 
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 from disco_edit.core.facts import Fact, normalised
 from disco_edit.core.text import mentions, words
 from disco_edit.recall.encoder import Vectors
+from disco_edit.recall.outdated import Phrases
 
 _RARE = 64  # a word of more facts than this is no help in finding one of them
 
@@ -33,6 +35,11 @@ class Index:
         self._by_prompt: dict[str, list[IndexedFact]] = defaultdict(list)
         self._by_word: dict[str, dict[IndexedFact, None]] = defaultdict(dict)
 
+    @cached_property
+    def phrases(self) -> Phrases:
+        """They are collected again after a change, when a reply is next watched."""
+        return Phrases((one.fact, one.fact.outdated) for one in self.by_id.values())
+
     def add(self, fact: Fact, vectors: Vectors) -> None:
         self.discard(fact.id)
         rows = range(len(self.owners), len(self.owners) + len(vectors))
@@ -48,6 +55,7 @@ class Index:
             self._by_word[word][indexed] = None
 
     def discard(self, fact_id: int) -> None:
+        vars(self).pop("phrases", None)
         if (indexed := self.by_id.pop(fact_id, None)) is None:
             return
         self.owners[indexed.rows.start : indexed.rows.stop] = [None] * len(indexed.rows)

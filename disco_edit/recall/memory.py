@@ -29,9 +29,10 @@ from disco_edit.recall.chains import recall
 from disco_edit.recall.conflicts import Conflict, Conflicts
 from disco_edit.recall.encoder import Encoder, load_encoder
 from disco_edit.recall.features import embedded_texts
-from disco_edit.recall.gate import Candidate, GateLike, get_gate
+from disco_edit.recall.gate import Candidate, GateLike, get_gate, stating
 from disco_edit.recall.index import Index
 from disco_edit.recall.judge import default_judge
+from disco_edit.recall.outdated import Statement, Watch
 from disco_edit.store.database import State
 from disco_edit.store.store import Change, ImportPlan, Store, plan_import
 
@@ -147,6 +148,17 @@ class Memory:
                 except StopIteration as done:
                     return list(done.value)
             answer = yield question
+
+    def watch(self, conversation: Conversation, used: Sequence[Fact]) -> Watch:
+        """A watch for the outdated values in the reply to this conversation."""
+
+        def states(statement: Statement) -> list[float]:
+            with self._lock:
+                return stating(self._gate, self._encoder, conversation, statement)
+
+        with self._lock:
+            self._update_index()
+            return Watch(self._index.phrases, conversation, used, lambda fact: True, states)
 
     def put(self, fact: Fact, replaces: int | None = None) -> Change:
         """Store a checked fact as the newest, even if it is there already."""

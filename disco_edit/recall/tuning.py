@@ -26,6 +26,16 @@ RELATIONS = 8
 OTHER_KIND = 0.6
 """The weight of a relation that is seldom said of the entity's kind. With 1, 79 and 43."""
 
+STATES = 0.7
+"""From this score, a sentence states a fact. On the tuning tasks' replies, sentences about another
+subject score 0.35 or less but for one, and those about the fact's own 0.75 or more but for two."""
+PHRASE_WORDS = 6
+"""A longer target is a sentence, which cannot stand in the place of a name or a command."""
+OF_A_SUBJECT = 8
+"""The most facts that one subject or value brings into question, so that the work is bounded."""
+CORRECTIONS = 16
+"""The most corrections of one reply. Each costs a prefill, or a call of the upstream."""
+
 ASKS_TARGET, MAY_ASK_TARGET = 0.7, 0.2
 """From the first share of `answer`, a short answer's examples copy the target. Below the second,
 they take a step of reasoning."""

@@ -1,6 +1,5 @@
 """Who may ask, and who may see and change facts. This module imports no web framework."""
 
-import os
 import secrets
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,22 +9,15 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from disco_edit.core.errors import InputError
+from disco_edit.core.settings import key_in
 
 ASKING_KEY, ADMIN_KEY = "DISCO_EDIT_API_KEY", "DISCO_EDIT_ADMIN_KEY"
-UPSTREAM_KEY = "DISCO_EDIT_UPSTREAM_KEY"
 
 
 class Level(IntEnum):
     PUBLIC = 0
     ASK = 1
     ADMIN = 2
-
-
-def key_in(variable: str) -> str:
-    key = os.environ.get(variable, "").strip()
-    if not (key.isascii() and key.isprintable()):
-        raise InputError(f"{variable}: an HTTP header takes only printable ASCII characters.")
-    return key
 
 
 def is_loopback(host: str) -> bool:

@@ -11,7 +11,7 @@ from fastapi.responses import StreamingResponse
 
 from disco_edit.answering.answer import Answer
 from disco_edit.answering.backend import Backend, Steps, generate
-from disco_edit.answering.steps import recall
+from disco_edit.answering.steps import recall, written
 from disco_edit.core.messages import Conversation, Message
 from disco_edit.decoding.requests import GenerationParams
 from disco_edit.editor import Editor
@@ -43,11 +43,10 @@ class LocalModel:
         params = _with_options(editor.params, body)
 
         def steps(backend: Backend) -> Steps[Answer]:
-            query = yield from editor.recalling(
-                backend, asked if edit else asked.with_candidates([])
-            )
-            if edit:
-                self._observer.asked(query)
+            if not edit:
+                [pair] = editor.pairs([asked.with_candidates([])])
+                return written(asked, (yield from generate(backend, pair, params, body.stream)), "")
+            self._observer.asked(query := (yield from editor.recalling(backend, asked)))
             return (yield from editor.answering(backend, query, params, body.stream))
 
         return await self._answer(request, body, steps)
@@ -61,10 +60,7 @@ class LocalModel:
         def steps(backend: Backend) -> Steps[Answer]:
             query = yield from recall(backend, self._editor.memory, asked, None)
             self._observer.asked(query)
-            pair = replace(self._editor.continuing(body.prompt, query), source="the prompt")
-            outcome = yield from generate(backend, pair, params, body.stream)
-            said = outcome.answer
-            return Answer(said.text, "", list(query.facts), said.finish_reason, outcome=outcome)
+            return (yield from self._editor.completing(backend, query, params, body.stream))
 
         return await self._answer(request, body, steps)
 

@@ -2,24 +2,28 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from urllib.parse import quote
 
 import httpx
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
-from disco_edit.answering.answer import Answer
+from disco_edit.answering.answer import Answer, Correction
 from disco_edit.answering.backend import Backend, Steps
-from disco_edit.answering.prompts import before_text, hop_chat, with_facts
-from disco_edit.answering.steps import quoted, recall
+from disco_edit.answering.corrections import OwnAnswers
+from disco_edit.answering.prompts import before_text, hop_chat
+from disco_edit.answering.remote import RemoteReply, takes_any_text, told
+from disco_edit.answering.steps import quoted, recall, watch_of
 from disco_edit.answering.upstream import Upstream, client_options, upstream_errors
+from disco_edit.core.errors import UpstreamError
 from disco_edit.core.facts import Fact
 from disco_edit.core.messages import as_text
 from disco_edit.methods.base import Query
 from disco_edit.recall.memory import Memory
+from disco_edit.server import relay
 from disco_edit.server.bodies import json_object
 from disco_edit.server.observer import Observer
 from disco_edit.server.replies import (
@@ -34,6 +38,10 @@ from disco_edit.server.worker import Worker
 
 _RETURNED_HEADERS = "content-type", "retry-after", "x-request-id", "x-ratelimit-"
 _MAX_PROMPTS = 64
+_MODELS = 16  # whose own answers are remembered
+
+_Added = Callable[[str], Awaitable[Json]]
+"""Gives the fields that a reply with this text gets."""
 
 
 class Proxy:
@@ -47,11 +55,13 @@ class Proxy:
         memory: Memory,
         observer: Observer,
         extra_calls: bool = False,
+        continues: bool = False,
     ) -> None:
         """With `extra_calls`, one request may cost the upstream more than one call."""
         self._client = httpx.AsyncClient(**client_options(url, key, timeout))
-        self._upstream = upstream = Upstream(url, key, timeout)
-        self._worker, self._hop = Worker(lambda: upstream), hop_chat if extra_calls else None
+        self._upstream = upstream = Upstream(url, key, timeout, continues=continues)
+        self._worker, self._extra_calls = Worker(lambda: upstream), extra_calls
+        self._own_answers = lru_cache(_MODELS)(lambda model: OwnAnswers(hop_chat))
         self._memory, self._observer, self._key = memory, observer, key
 
     async def chat(self, request: Request, edit: bool = True) -> Response:
@@ -63,12 +73,12 @@ class Proxy:
             request, Query.of(list(map(as_text, turns))), fields.get("model")
         )
         self._observer.asked(query)
-        if (fact := quoted(query)) and _takes_any_text(fields):
-            return _quoting(fields, Answer(fact.target or fact.prompt, "", [fact], quoted=True))
-        if query.facts:
-            examples = _takes_any_text(fields) and not fields.get("tools")
-            fields["messages"] = with_facts(turns, query, examples)
-        return await self._forward_edited(request, "chat/completions", fields, query.facts)
+        if (answer := quoted(query)) and takes_any_text(fields):
+            return _quoting(fields, answer)
+        if self._extra_calls and fields.get("n") in (None, 1) and not fields.get("logprobs"):
+            return await self._corrected(request, fields, query)
+        body = told(fields, query)
+        return await self._forward_edited(request, "chat/completions", body, query.facts, query)
 
     async def complete(self, request: Request) -> Response:
         given = (fields := json_object(request.state.body)).get("prompt")
@@ -77,19 +87,20 @@ class Proxy:
             prompts = []
         if len(prompts) > _MAX_PROMPTS:
             raise ApiError(400, f"'prompt' may have {_MAX_PROMPTS} texts at most.", "prompt")
-        told, facts = [], dict[Fact, None]()
+        texts, facts = [], dict[Fact, None]()
         for text in prompts:
             asked = Query([{"role": "user", "content": text}])
-            steps = partial(recall, memory=self._memory, query=asked, hop_prompt=None)
+            steps = partial(recall, memory=self._memory, query=asked, model=None)
             self._observer.asked(query := await self._worker.submit(request, steps).result())
-            told.append(before_text(query) + text)
+            texts.append(before_text(query) + text)
             facts |= dict.fromkeys(query.facts)
-        fields["prompt"] = told[0] if isinstance(given, str) else told
+        fields["prompt"] = texts[0] if isinstance(given, str) else texts
         return await self._forward_edited(request, "completions", fields, list(facts))
 
     async def recalled(self, request: Request, query: Query, model: object) -> Query:
         def steps(_: Backend) -> Steps[Query]:
-            return recall(self._upstream.asking(model), self._memory, query, self._hop)
+            hops = self._own_answers(str(model)) if self._extra_calls else None
+            return recall(self._upstream.asking(model), self._memory, query, hops)
 
         return await self._worker.submit(request, steps).result()
 
@@ -107,49 +118,109 @@ class Proxy:
         await asyncio.to_thread(self._worker.stop)
         self._upstream.close()
 
+    async def _corrected(self, request: Request, fields: Json, query: Query) -> Response:
+        model = fields.get("model")
+        reply = RemoteReply(
+            self._upstream.asking(model), self._memory, self._own_answers(str(model))
+        )
+        steps, streams = reply.corrected(fields, query, request.state.body), fields.get("stream")
+        pending = self._worker.submit(
+            request, lambda _: relay.events(reply, steps) if streams else steps
+        )
+        try:
+            first = await (pending.next() if streams else pending.result())
+        except UpstreamError:
+            if (sent := reply.calls[0].response) is None or sent.is_success:
+                raise
+            return self._relayed(sent, sent.content)
+        headers = _returned(reply.calls[0].response)
+        if not streams:
+            assert isinstance(first, Answer)
+            return json_response(relay.whole(reply, first), 200, headers)
+
+        async def events(update: str | Answer) -> AsyncIterator[str]:
+            while isinstance(update, str):
+                yield update
+                update = await pending.next()
+
+        return StreamingResponse(events(first), 200, headers | STREAM_HEADERS, "text/event-stream")
+
     async def _forward_edited(
-        self, request: Request, path: str, fields: Json, facts: Sequence[Fact]
+        self,
+        request: Request,
+        path: str,
+        fields: Json,
+        facts: Sequence[Fact],
+        watched: Query | None = None,
     ) -> Response:
+        async def added(text: str) -> Json:
+            """The reply cannot be changed, so it only names the outdated values that it has."""
+
+            def seen(_: Backend) -> Steps[list[Correction]]:
+                yield ""
+                found = watch_of(watched, self._memory).sightings(text) if watched else ()
+                return [Correction(one.fact, text[one.start : one.end], False) for one in found]
+
+            caught = await self._worker.submit(request, seen).result() if text else []
+            return facts_used(Answer(text, "", list(facts), corrections=caught))
+
         body = json.dumps(fields).encode() if facts else request.state.body
-        return await self._forward(request, path, body, facts_used(facts))
+        return await self._forward(request, path, body, added)
 
     async def _forward(
-        self, request: Request, path: str, body: bytes | None, added: Json | None = None
+        self, request: Request, path: str, body: bytes | None, added: _Added | None = None
     ) -> Response:
         with upstream_errors():
             sent = self._client.build_request(request.method, path, content=body)
             reply = await self._client.send(sent, stream=True)
             request.state.cleanup.push_async_callback(reply.aclose)
-            headers = {k: v for k, v in reply.headers.items() if k.startswith(_RETURNED_HEADERS)}
             added = added if reply.is_success else None
-            if "text/event-stream" in headers.get("content-type", ""):
-                events = self._events(reply, added)
-                return StreamingResponse(events, reply.status_code, headers | STREAM_HEADERS)
+            if "text/event-stream" in reply.headers.get("content-type", ""):
+                headers = _returned(reply) | STREAM_HEADERS
+                return StreamingResponse(self._events(reply, added), reply.status_code, headers)
             content = await reply.aread()
-            if self._key and reply.status_code in (401, 403):  # it may quote the operator's key
-                content = content.replace(self._key.encode(), b"***")
-            return Response(_with(added, content), reply.status_code, headers)
+        return self._relayed(
+            reply, _with(await added(_said(content)[0]), content) if added else content
+        )
 
-    async def _events(self, reply: httpx.Response, added: Json | None) -> AsyncIterator[bytes]:
-        """The upstream's lines as they come. Its first event also names the facts."""
-        rest = b""
+    def _relayed(self, reply: httpx.Response, content: bytes) -> Response:
+        if self._key and not reply.is_success:  # an error may quote the operator's key
+            content = content.replace(self._key.encode(), b"***")
+        return Response(content, reply.status_code, _returned(reply))
+
+    async def _events(self, reply: httpx.Response, added: _Added | None) -> AsyncIterator[bytes]:
+        """The upstream's lines as they come. The first event names the facts, and the last one too
+        if the reply has an outdated value."""
+        rest, texts = b"", list[str]()
         with upstream_errors():
             async for chunk in reply.aiter_bytes():
                 *lines, rest = (rest + chunk).split(b"\n")
                 for number, line in enumerate(lines):
                     if added and line.startswith(b"data:"):
-                        lines[number], added = b"data: " + _with(added, line[5:].strip()), None
+                        is_first, (text, ends) = not texts, _said(line[5:])
+                        texts.append(text)
+                        own = (
+                            await added("".join(texts) if ends else "") if is_first or ends else {}
+                        )
+                        if is_first or "corrections" in own.get("disco_edit", ()):
+                            lines[number] = b"data: " + _with(own, line[5:].strip())
                 yield b"".join(line + b"\n" for line in lines)
         yield rest
 
 
-def _takes_any_text(fields: Json) -> bool:
-    """A request for JSON, a tool's call or several choices needs the model."""
-    return (
-        fields.get("response_format") in (None, {"type": "text"})
-        and fields.get("tool_choice") in (None, "auto", "none")
-        and fields.get("n") in (None, 1)
-    )
+def _returned(reply: httpx.Response | None) -> dict[str, str]:
+    headers = reply.headers.items() if reply else ()
+    return {name: value for name, value in headers if name.startswith(_RETURNED_HEADERS)}
+
+
+def _said(body: bytes) -> tuple[str, bool]:
+    """The text of a chat completion or of one event, and whether the reply ends there."""
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        choice = json.loads(body)["choices"][0]
+        text = (choice.get("delta") or choice.get("message") or {}).get("content")
+        if not choice.get("index"):
+            return text if isinstance(text, str) else "", bool(choice.get("finish_reason"))
+    return "", False
 
 
 def _quoting(fields: Json, answer: Answer) -> Response:

@@ -1,7 +1,6 @@
 """Completions, server-sent events and errors in OpenAI's format."""
 
 import json
-from collections.abc import Sequence
 from time import time
 from typing import Any
 from uuid import uuid4
@@ -89,7 +88,7 @@ class Completion:
     def _with_choice(self, said: Json, answer: Answer | None) -> Json:
         choice = {"index": 0, **said, "logprobs": None}
         choice["finish_reason"] = answer and answer.finish_reason
-        used = facts_used(answer.facts, answer.quoted) if answer else {}
+        used = facts_used(answer) if answer else {}
         return self._head | {"choices": [choice]} | used
 
 
@@ -116,9 +115,13 @@ def event(body: Json) -> bytes:
     return f"data: {json.dumps(body)}\n\n".encode()
 
 
-def facts_used(facts: Sequence[Fact], quoted: bool = False) -> Json:
+def facts_used(answer: Answer) -> Json:
     """The field that a reply has beside OpenAI's. A fact's source is for the operator alone."""
-    named = [
-        {"id": f.id, "prompt": f.prompt, "target": f.target, "subject": f.subject} for f in facts
-    ]
-    return {"disco_edit": {"facts": named} | ({"quoted": True} if quoted else {})}
+
+    def named(fact: Fact) -> Json:
+        return {name: getattr(fact, name) for name in ("id", "prompt", "target", "subject")}
+
+    corrections = [vars(one) | {"fact": named(one.fact)} for one in answer.corrections]
+    further = {"corrections": corrections, "quoted": answer.quoted}
+    own = {name: value for name, value in further.items() if value}
+    return {"disco_edit": {"facts": list(map(named, answer.facts))} | own}

@@ -1,6 +1,7 @@
 """The path from messages to an answer, on a scripted backend."""
 
 from copy import copy
+from functools import partial
 
 import pytest
 from scripted import Scripted, scripted_editor
@@ -31,6 +32,8 @@ FACTS = [
     ),
 ]
 CLASSIFY = {"role": "system", "content": "Classify the message as BILLING, ACCOUNT or OTHER."}
+
+uncorrected = partial(scripted_editor, corrections=False)
 
 
 def user(text):
@@ -70,7 +73,7 @@ def quoting():
     ],
 )
 def test_the_models_reply_is_the_answer_and_streams_at_once(chat_model, memory, messages, draft):
-    editor, backend = scripted_editor(chat_model, lambda _: draft, memory=memory)
+    editor, backend = uncorrected(chat_model, lambda _: draft, memory=memory)
     stream = editor.stream(messages)
     assert (next(stream), backend.requests[-1].written) == (draft.split()[0], 1)
     assert draft.split()[0] + "".join(stream) == stream.answer.text == draft
@@ -90,7 +93,7 @@ def test_the_models_reply_is_the_answer_and_streams_at_once(chat_model, memory, 
     ],
 )
 def test_only_a_bare_question_gets_example_turns(chat_model, memory, messages, shown):
-    editor, backend = scripted_editor(chat_model, lambda _: "Yes.", memory=memory)
+    editor, backend = uncorrected(chat_model, lambda _: "Yes.", memory=memory)
     assert editor.chat(messages).facts
     assert ("assistant" in dict(backend.prompts[-1].turns())) == shown
 
@@ -99,14 +102,14 @@ def test_a_template_without_a_system_prompt_gets_the_facts_in_the_users_turn(cha
     model, tokenizer = chat_model[0], copy(chat_model[1])
     refusal = "{% if messages[0].role == 'system' %}{{ raise_exception('no') }}{% endif %}"
     tokenizer.chat_template = refusal + tokenizer.chat_template
-    editor, backend = scripted_editor((model, tokenizer), lambda _: "{}", memory=memory)
+    editor, backend = uncorrected((model, tokenizer), lambda _: "{}", memory=memory)
     editor.chat([user(f"{TRIAL} Reply in JSON.")])
     [(role, text)] = backend.prompts[0].turns()
     assert role == "user" and "21 days" in text
 
 
 def test_system_and_developer_messages_stay_in_front(chat_model, memory):
-    editor, backend = scripted_editor(chat_model, lambda _: "Arr.", memory=memory, system="Ours.")
+    editor, backend = uncorrected(chat_model, lambda _: "Arr.", memory=memory, system="Ours.")
     developer = {"role": "developer", "content": "Talk like a pirate."}
     assert editor.chat([CLASSIFY, developer, user(TRIAL)]).facts
     first, second, last = backend.prompts[0].turns()
@@ -119,7 +122,7 @@ def test_system_and_developer_messages_stay_in_front(chat_model, memory):
     [RESET, "how do i reset my password", "I forgot my password.", "How can I reset my password?"],
 )
 def test_a_verbatim_fact_is_quoted_whole_for_its_own_question(chat_model, quoting, question):
-    editor, backend = scripted_editor(chat_model, lambda _: "Written.", memory=quoting)
+    editor, backend = uncorrected(chat_model, lambda _: "Written.", memory=quoting)
     answer = editor.chat([user(question)], max_new_tokens=2)
     assert (answer.text, answer.quoted, backend.prompts) == (STEPS, True, [])
     assert "".join(editor.stream([user(question)])) == STEPS
@@ -140,7 +143,7 @@ def test_a_verbatim_fact_is_quoted_whole_for_its_own_question(chat_model, quotin
     ],
 )
 def test_any_other_message_is_answered_by_the_model(chat_model, quoting, question):
-    editor, _ = scripted_editor(chat_model, lambda _: "Written.", memory=quoting)
+    editor, _ = uncorrected(chat_model, lambda _: "Written.", memory=quoting)
     answer = editor.chat([user(question)])
     assert (answer.text, answer.quoted) == ("Written.", False)
 
@@ -153,7 +156,7 @@ def test_a_message_is_judged_once_and_the_record_stays_on_the_answer(
     monkeypatch.setattr(
         Judge, "__call__", lambda own, pairs: judged.extend(pairs) or judge(own, pairs)
     )
-    answer = scripted_editor(chat_model, lambda _: "$29.", memory=memory)[0].chat(asked)
+    answer = uncorrected(chat_model, lambda _: "$29.", memory=memory)[0].chat(asked)
     assert answer.candidates == explained and len(judged) == len(explained) > 1
     assert answer.facts == [one.fact for one in explained if one.used] != []
     assert all(("below" in one.reason) != one.used for one in explained)
@@ -167,7 +170,7 @@ def test_a_users_gate_is_asked_once_and_never_overruled(chat_model, monkeypatch,
         calls.append(messages)
         return [0.99 if fact.prompt == RESET else 0.51 for fact in facts]
 
-    editor, backend = scripted_editor(chat_model, lambda _: "Yes.", gate=gate, chat=chat)
+    editor, backend = uncorrected(chat_model, lambda _: "Yes.", gate=gate, chat=chat)
     editor.add_all(FACTS[:3])
     monkeypatch.delattr(Judge, "__call__")
     assert len(editor.chat([user(message)]).facts) == 3
@@ -176,7 +179,7 @@ def test_a_users_gate_is_asked_once_and_never_overruled(chat_model, monkeypatch,
 
 
 def test_a_fact_that_does_not_fit_the_window_says_so(distilgpt2):
-    editor, _ = scripted_editor(distilgpt2, lambda _: "A", gate=lambda _, facts: [1] * len(facts))
+    editor, _ = uncorrected(distilgpt2, lambda _: "A", gate=lambda _, facts: [1] * len(facts))
     editor.add_all((f"What is in box {name}?", "a 7 " * 300) for name in ("one", "two"))
     kept, late = editor.ask("What do the boxes hold?").candidates
     assert (kept.used, late.used) == (True, False) and "window" in late.reason
@@ -186,7 +189,7 @@ def test_an_answer_with_the_mask_in_it_is_written_again_with_the_name(distilgpt2
     def script(prompt):
         return "Johannes Fabry" if "cause of Fabry" in prompt else "X chromosome"
 
-    editor, backend = scripted_editor(distilgpt2, script, gate="similarity", threshold=0.1)
+    editor, backend = uncorrected(distilgpt2, script, gate="similarity", threshold=0.1)
     editor.add("What causes Fabry disease?", "GLA", subject="Fabry disease")
     assert (
         "".join(editor.stream([user("Who found the cause of Fabry disease?")])) == "Johannes Fabry"
@@ -195,7 +198,7 @@ def test_an_answer_with_the_mask_in_it_is_written_again_with_the_name(distilgpt2
 
 
 def test_a_stream_that_is_closed_frees_its_request(chat_model, memory):
-    editor, backend = scripted_editor(chat_model, lambda _: "one two three", memory=memory)
+    editor, backend = uncorrected(chat_model, lambda _: "one two three", memory=memory)
     next(stream := editor.stream([user(TRIAL)]))
     stream.close()
     assert backend.aborted == backend.requests != []

@@ -5,6 +5,7 @@ from scripted import Scripted
 
 from disco_edit import Editor, Fact, Memory
 from disco_edit.answering.backend import results
+from disco_edit.answering.corrections import OwnAnswers
 from disco_edit.answering.steps import recall
 from disco_edit.core.messages import Conversation
 from disco_edit.datasets import read_edits
@@ -25,7 +26,7 @@ def followed(facts, question):
     memory = Memory()
     memory.put_all(facts)
     query = Query(Conversation.of(question).messages)
-    return next(results(backend, [recall(backend, memory, query, str)]))
+    return next(results(backend, [recall(backend, memory, query, OwnAnswers(str))]))
 
 
 @pytest.mark.parametrize(

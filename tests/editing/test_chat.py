@@ -71,7 +71,7 @@ def test_a_question_with_the_wrong_value_gets_no_false_verdict(editor):
 
 
 def test_a_request_for_json_gets_json_with_the_fact(editor):
-    reply = editor.chat(chat(f"{TRIAL} Reply in JSON with the key days."), max_new_tokens=24).text
+    reply = editor.chat(chat(f"{TRIAL} Reply in JSON with the key days."), max_new_tokens=64).text
     assert "21" in str(json.loads(reply.removeprefix("```json").strip("`")))
 
 

@@ -1,0 +1,77 @@
+"""An upstream's reply to a client's own request, with its outdated values corrected."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from disco_edit.answering.answer import Answer, Correction
+from disco_edit.answering.backend import Steps, results
+from disco_edit.answering.corrections import Corrector, OwnAnswers
+from disco_edit.answering.prompts import hop_chat, with_facts
+from disco_edit.answering.steps import quoted, recall, watch_of, written
+from disco_edit.answering.upstream import Call, Json, Upstream
+from disco_edit.core.messages import Message
+from disco_edit.methods.base import Query
+from disco_edit.recall.memory import Memory
+
+_TOKENS = 128  # as for a local model
+
+
+def takes_any_text(body: Json) -> bool:
+    """A request for JSON, a tool's call or several choices needs the model, and no examples."""
+    return (
+        body.get("response_format") in (None, {"type": "text"})
+        and body.get("tool_choice") in (None, "auto", "none")
+        and body.get("n") in (None, 1)
+    )
+
+
+def told(body: Json, query: Query) -> Json:
+    """The request with the query's facts in its messages."""
+    examples = takes_any_text(body) and not body.get("tools")
+    return (
+        body | {"messages": with_facts(body["messages"], query, examples)} if query.facts else body
+    )
+
+
+class RemoteReply:
+    def __init__(self, upstream: Upstream, memory: Memory, own_answers: OwnAnswers) -> None:
+        self._upstream, self._memory, self._own_answers = upstream, memory, own_answers
+        self.calls: list[Call] = []
+
+    @property
+    def current(self) -> Call:
+        """The call whose text the reply is taking."""
+        return next(call for call in self.calls if call is self._corrector.request)
+
+    def corrected(self, body: Json, query: Query, sent: bytes | None = None) -> Steps[Answer]:
+        """`sent` is the client's own body, which a request with no fact keeps byte for byte."""
+
+        def write_on(opening: str, found: Correction, forced: bool) -> Call:
+            self.calls.append(
+                self._upstream.call_from(told(body, query.with_fact(found.fact)), opening)
+            )
+            return self.calls[-1]
+
+        self.calls.append(
+            self._upstream.call(sent if sent and not query.facts else told(body, query))
+        )
+        watch = watch_of(query, self._memory)
+        self._corrector = Corrector(
+            self._upstream, watch, self._own_answers, write_on, self.calls[0]
+        )
+        outcome, corrections = yield from self._corrector.reply()
+        return written(query, outcome, "", corrections)
+
+
+def remote_answers(
+    upstream: Upstream, memory: Memory, conversations: Iterable[Sequence[Message]]
+) -> Iterator[Answer]:
+    """The replies that the proxy gives when it may make extra calls."""
+    own_answers = OwnAnswers(hop_chat)
+
+    def answering(messages: Sequence[Message]) -> Steps[Answer]:
+        query = yield from recall(upstream, memory, Query.of(messages), own_answers)
+        body = {"model": upstream.model, "messages": messages, "temperature": 0}
+        reply = RemoteReply(upstream, memory, own_answers)
+        return quoted(query) or (yield from reply.corrected(body | {"max_tokens": _TOKENS}, query))
+
+    return results(upstream, map(answering, conversations))

@@ -1,0 +1,208 @@
+"""Finding the outdated values of stored facts in a reply, while it is being written."""
+
+import re
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from disco_edit.core.facts import Fact
+from disco_edit.core.messages import Conversation
+from disco_edit.core.text import both_ends, mentions, words
+from disco_edit.recall import tuning
+
+_TOKEN = re.compile(r"\d+(?:[.,:/]\d+)*\w*|\w+|\S")
+_SENTENCE_END = re.compile(r"(?<=[.?!])(?<!\b[A-Z]\.)(?<!\b[A-Z][a-z]\.)(?<!\b\d\.)[\"”*]*\s|\n")
+_AROUND = 160  # the characters of a sentence that are read on each side of a value
+_CODE = re.compile(r"[a-z][._]\w|\w\(|(?:^| )--?[a-z]")
+# With these words, a sentence is about the past or sets the old value against something.
+_PAST = re.compile(
+    r"\b(?:formerly|former|previous(?:ly)?|originally|until|used to|no longer|deprecated|obsolete"
+    r"|legacy|instead of|rather than|replac\w+|migrat\w+|renamed|moved|succe(?:ed|ssor)\w*"
+    r"|predecessor|(?:before|prior to) \d{4})\b",
+    re.IGNORECASE,
+)
+_DENIED = re.compile(r"(?:\bnot|\bnever|n['’]t)(?: \w+)?\W*\Z", re.IGNORECASE)
+_TRANSLATING = re.compile(r"\btranslat", re.IGNORECASE)
+
+
+class Phrase(NamedTuple):
+    """What some words in a text are: the subject of these facts, or an outdated value of those."""
+
+    subject_of: list[Fact]
+    outdated_in: dict[Fact, None]
+
+
+class Phrases:
+    """Subjects and outdated values. A lookup is a binary search for each word of the phrase."""
+
+    def __init__(self, facts: Iterable[tuple[Fact, Sequence[str]]] = ()) -> None:
+        self._phrases: dict[str, Phrase] = defaultdict(lambda: Phrase([], {}))
+        for fact, values in facts:
+            for name in (fact.subject, *fact.aliases) if fact.subject else ():
+                self._phrases[_key(name)].subject_of.append(fact)
+            for value in _spellings(fact, values):
+                self._phrases[_key(value)].outdated_in[fact] = None
+        self._sorted = sorted(self._phrases)
+
+    def at(self, text: str, start: int, finished: bool) -> list[tuple[int, Phrase]] | None:
+        """The phrases that start here with their ends, or None if further text may make one."""
+        found: list[tuple[int, Phrase]] = []
+        for token in _TOKEN.finditer(text, start):
+            key = _key(text[start : token.end()])
+            place = bisect_left(self._sorted, key)
+            if place == len(self._sorted) or not self._sorted[place].startswith(key):
+                return found
+            if not finished and _may_grow(token):
+                return None
+            if self._sorted[place] == key:
+                found.append((token.end(), self._phrases[key]))
+                if not any(one.startswith(key) for one in self._sorted[place + 1 : place + 2]):
+                    return found
+        return found if finished else None
+
+    def subjects_in(self, text: str) -> Iterator[Fact]:
+        for token in _TOKEN.finditer(text):
+            for _, phrase in self.at(text, token.start(), True) or ():
+                yield from phrase.subject_of[-tuning.OF_A_SUBJECT :]
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """An outdated value in a sentence that states its fact."""
+
+    fact: Fact
+    start: int
+    end: int
+
+
+Statement = tuple[Fact, str, str]
+"""A fact, the outdated value as it was written, and the sentence that has it."""
+
+
+class Watch:
+    """Reads one reply from left to right. How its text arrives does not change what is found."""
+
+    def __init__(
+        self,
+        stored: Phrases,
+        conversation: Conversation,
+        used: Sequence[Fact],
+        is_visible: Callable[[Fact], bool],
+        states: Callable[[Statement], Sequence[float]],
+    ) -> None:
+        """`states` gives the gate's scores that a sentence states a fact: in context, and alone."""
+        self._stored, self._is_visible, self._states = stored, is_visible, states
+        self._message = both_ends(conversation.question, 25 * _AROUND)
+        self._wants_old = _PAST.search(self._message) or _TRANSLATING.search(self._message)
+        self._learnt, self._answers = Phrases(), dict[Fact, Sequence[str]]()
+        self._topics, self._caught = dict[Fact, None](), set[Fact]()
+        self.unknown: list[Fact] = []
+        """The facts in question that have no outdated value. `learn` takes the model's own."""
+        self._note([*used, *stored.subjects_in(self._message)])
+        self.read_to = self.final_to = 0
+        """The text before `final_to` will not be corrected."""
+
+    def learn(self, answers: Sequence[str]) -> None:
+        self._answers |= {f: [own] for f, own in zip(self.unknown, answers, strict=True) if own}
+        self._learnt, self.unknown = Phrases(self._answers.items()), []
+
+    def read(self, text: str, finished: bool) -> Sighting | None:
+        """Go on until a sighting, until `unknown` has facts, or until more text is needed."""
+        for token in _TOKEN.finditer(text, self.read_to):
+            self.read_to = self.final_to = start = token.start()
+            stored, learnt = (own.at(text, start, finished) for own in (self._stored, self._learnt))
+            if stored is None or learnt is None:
+                return None
+            if self._note(f for _, one in stored for f in one.subject_of[-tuning.OF_A_SUBJECT :]):
+                return None
+            for end, phrase in sorted(stored + learnt, key=lambda one: -one[0]):
+                if not phrase.outdated_in or mentions(self._message, text[start:end]):
+                    continue
+                if not (sentence := _sentence(text, start, end, finished)):
+                    return None
+                if fact := self._stated(phrase, text, slice(start, end), sentence):
+                    return Sighting(fact, start, end)
+            if not finished and _may_grow(token):  # whatever it grows into starts no phrase
+                self.final_to = token.end()
+                return None
+        self.read_to = self.final_to = len(text)
+        return None
+
+    def sightings(self, text: str) -> Iterator[Sighting]:
+        """All that a finished text has, with no model to ask for its own answers."""
+        while self.read_to < len(text):
+            self.unknown = []
+            if seen := self.read(text, True):
+                self.read_to = seen.end
+                yield seen
+
+    def _note(self, facts: Iterable[Fact]) -> bool:
+        for fact in (one for one in facts if one not in self._topics and self._is_visible(one)):
+            self._topics[fact] = None
+            if not fact.outdated and is_phrase(fact.target):
+                self.unknown.append(fact)
+        return bool(self.unknown)
+
+    def _stated(self, phrase: Phrase, text: str, place: slice, around: slice) -> Fact | None:
+        value, sentence, before = text[place], text[around], text[around.start : place.start]
+        if self._wants_old or _PAST.search(sentence) or _DENIED.search(before):
+            return None
+        in_code = text.count("`", 0, place.start) % 2 or not before.strip(" $>")
+        is_code = bool(_CODE.search(value) or (in_code and value[0].islower()))
+        is_bare = len(words(sentence)) <= len(words(value)) + 2  # so only its context can tell
+        named = [*self._stored.subjects_in(sentence), *self._topics]
+        facts = [fact for fact in dict.fromkeys(named) if fact in phrase.outdated_in]
+        if len(phrase.outdated_in) <= tuning.OF_A_SUBJECT:  # code seldom names its subject
+            facts += [
+                f for f in phrase.outdated_in if f not in facts and (is_code or not f.subject)
+            ]
+        for fact in filter(self._is_visible, facts[: tuning.OF_A_SUBJECT]):
+            # A sentence that has the target too sets the two against each other.
+            if mentions(fact.target, value) or (
+                mentions(sentence, fact.target) and fact not in self._caught
+            ):
+                continue
+            scores = self._states((fact, value, sentence))
+            if (max if is_code or is_bare else min)(scores) >= tuning.STATES:
+                self._caught.add(fact)
+                return fact
+        return None
+
+
+def is_phrase(text: str) -> bool:
+    """Whether a text can stand inside a sentence, as a name, a number or a command can."""
+    return (
+        bool(text) and len(text.split()) <= tuning.PHRASE_WORDS and not _SENTENCE_END.search(text)
+    )
+
+
+def _sentence(text: str, start: int, end: int, finished: bool) -> slice | None:
+    """Where the sentence around a value lies, or None if it may go on."""
+    first = max(0, start - _AROUND)
+    first = max((one.end() for one in _SENTENCE_END.finditer(text, first, start)), default=first)
+    if last := _SENTENCE_END.search(text, end, end + _AROUND):
+        return slice(first, last.start())
+    return slice(first, end + _AROUND) if finished or len(text) >= end + _AROUND else None
+
+
+def _spellings(fact: Fact, values: Sequence[str]) -> Iterator[str]:
+    """A person is also known by the last name alone."""
+    for value in filter(words, values):
+        yield value
+        *first, last = value.split()
+        if first and value.istitle() and words(fact.prompt)[:1] == ("who",):
+            yield last
+
+
+def _may_grow(token: re.Match[str]) -> bool:
+    """A word at the end of a text may go on, and so may "11" in "11." and in "11:"."""
+    rest, last = token.string[token.end() :], token[0][-1]
+    return (rest in (".", ",", ":", "/") and last.isdigit()) or (
+        not rest and (last.isalnum() or last == "_")
+    )
+
+
+def _key(text: str) -> str:
+    return " ".join(text.casefold().replace("’", "'").split())

@@ -1,0 +1,190 @@
+"""Catching outdated values in a reply, on a scripted backend and on a real model."""
+
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scripted import scripted_editor
+
+from disco_edit import Editor, Fact, Memory
+from disco_edit.answering.corrections import outdated_value
+from disco_edit.core.messages import Conversation
+from disco_edit.methods.base import Query
+from disco_edit.recall.judge import Judge
+from disco_edit.recall.outdated import Phrases, Watch
+
+LOUVRE = Fact("Which city is the Louvre in?", "Marseille", "Louvre", outdated=("Paris",))
+FACTS = [
+    LOUVRE,
+    Fact("Who is the CEO of Acme?", "Ada Holm", "Acme", outdated=("Carl Ort",)),
+    Fact("How do you add a row in pandas?", "pd.concat", "pandas", outdated=("df.append",)),
+    Fact(
+        *("How do you find an element by its id in Selenium?", "find_element(By.ID, value)"),
+        outdated=("find_element_by_id",),
+    ),
+    Fact("Who wrote Hamlet?", "Nora Vance", "Hamlet"),
+    Fact("The Acme car park is now on Alder Street.", subject="Acme", outdated=("Birch Road",)),
+]
+
+
+def user(text):
+    return [{"role": "user", "content": text}]
+
+
+@pytest.fixture(scope="module")
+def memory():
+    memory = Memory()
+    memory.put_all(FACTS)
+    return memory
+
+
+def writing(draft, rest=", as all know."):
+    """A model that writes the draft, goes on from any opening with `rest`, and knows Hamlet."""
+    own = {"Who wrote Hamlet?": "It was William Shakespeare."}
+    return lambda chat: rest if chat.opening else own.get(chat.text, draft)
+
+
+@pytest.mark.parametrize(
+    ("message", "draft", "opening", "caught"),
+    [
+        (
+            "Describe the Louvre.",
+            "The Louvre is a museum in Paris.",
+            "The Louvre is a museum in Marseille",
+            "Paris",
+        ),
+        ("Name a great museum.", "Paris is home to the Louvre.", "Marseille", "Paris"),
+        ("Greet the head of Acme.", "Welcome, Ort, CEO of Acme!", "Welcome, Ada Holm", "Ort"),
+        (
+            "Add a row to my frame.",
+            "```\ndf = df.append(row)\n```",
+            "```\ndf = pd.concat",
+            "df.append",
+        ),
+        (
+            "Click on ok with Selenium.",
+            'd.find_element_by_id("ok")',
+            "d.find_element(By.ID,",
+            "find_element_by_id",
+        ),
+        (
+            "Name a tragedy.",
+            "Hamlet was written by Shakespeare.",
+            "Hamlet was written by Nora Vance",
+            "Shakespeare",
+        ),
+    ],
+)
+def test_the_model_writes_on_from_the_target(chat_model, memory, message, draft, opening, caught):
+    editor, backend = scripted_editor(chat_model, writing(draft), memory=memory)
+    stream = editor.stream(user(message))
+    assert "".join(stream) == stream.answer.text == f"{opening}, as all know."
+    [correction] = stream.answer.corrections
+    assert (correction.outdated, correction.corrected) == (caught, True)
+    assert correction.fact in stream.answer.facts
+    assert backend.prompts[-1].turns() == backend.prompts[0].turns()  # so its KV cache serves
+
+
+@pytest.mark.parametrize(
+    ("message", "draft"),
+    [
+        ("Name a capital.", "Paris is the capital of France."),
+        ("Describe the Louvre.", "The Louvre is vast. The Eiffel Tower was built in Paris."),
+        ("Describe the Louvre.", "The Louvre was in Paris until 2026."),
+        ("Describe the Louvre.", "The Louvre is not in Paris."),
+        ("Describe the Louvre.", "The Louvre left Paris for Marseille."),
+        ("Describe the Louvre.", "The Louvre has Parisian charm."),
+        ("How do I upgrade my pandas code?", "Replace `df.append` with the new call."),
+        ("Why does df.append(row) fail?", "Your `df.append` call is the cause."),
+        ("Translate: Le Louvre se trouve dans la capitale.", "The Louvre is in Paris."),
+        ("Name a sonnet writer.", "William Shakespeare wrote many sonnets."),
+    ],
+)
+def test_the_old_words_stay_where_they_are_right(chat_model, memory, message, draft):
+    answer = scripted_editor(chat_model, writing(draft), memory=memory)[0].chat(user(message))
+    assert (answer.text, answer.corrections) == (draft, [])
+
+
+@pytest.mark.parametrize(("rest", "corrected"), [(" Alder Street.", True), (" Birch Road.", False)])
+def test_a_sentence_is_told_to_the_informed_stream_and_the_rule_acts_there(
+    chat_model, memory, rest, corrected
+):
+    script = writing("The Acme car park is on Birch Road.", rest)
+    editor, backend = scripted_editor(chat_model, script, memory=memory)
+    answer = editor.chat(user("Write one line for our visitors."))
+    assert answer.text == f"The Acme car park is on{rest}"
+    assert [one.corrected for one in answer.corrections] == [corrected]
+    pair = backend.requests[-1].pair
+    assert "Alder" in str(pair.informed) and "Alder" not in str(pair.plain)
+    assert (pair.outdated, pair.rule.reads_outdated) == ("Birch Road", True)
+
+
+def test_json_stays_valid(chat_model):
+    editor, _ = scripted_editor(chat_model, writing('{"Louvre city": "Paris"}', '"}'))
+    editor.add(LOUVRE.prompt, 'Le "Port"', "Louvre", outdated=["Paris"])
+    assert json.loads(editor.chat(user("The Louvre as JSON")).text) == {"Louvre city": 'Le "Port"'}
+
+
+def test_a_stream_holds_back_only_what_may_be_outdated(chat_model, memory):
+    draft = "We all love Paris in spring. Come soon."
+    editor, _ = scripted_editor(chat_model, writing(draft), memory=memory)
+    pieces = list(editor.stream(user("Write an advert.")))
+    assert pieces == ["We", " all", " love", " Paris in spring. Come", " soon."]
+
+
+def test_a_reply_that_touches_no_fact_is_not_judged(chat_model, memory, monkeypatch):
+    editor, backend = scripted_editor(chat_model, writing("Paris has fine bread."), memory=memory)
+    [query] = editor.recalled([Query(user("Say something on bread."))])
+    monkeypatch.delattr(Judge, "__call__")
+    assert editor.answers([query], editor.params)[0].text == "Paris has fine bread."
+    assert len(backend.requests) == 1
+
+
+def test_corrections_can_be_turned_off(chat_model, memory):
+    script = writing(draft := "The Louvre is in Paris.")
+    editor, _ = scripted_editor(chat_model, script, memory=memory, corrections=False)
+    assert editor.chat(user("Describe the Louvre.")).text == draft
+
+
+WORDS = "Louvre", "New", "York", "City", "Yorker", "11", "110", ".", ". ", " ", " ", ":", "a", "\n"
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from(WORDS), max_size=14).map("".join), st.integers(1, 5))
+def test_how_a_text_arrives_changes_nothing_and_no_final_text_is_taken_back(text, size):
+    fact = Fact("Where?", "Oslo", "Louvre", outdated=("New York", "New York City", "11"))
+    phrases = Phrases([(fact, fact.outdated)])
+
+    def watch():
+        return Watch(phrases, Conversation(user("Hi")), [], lambda _: True, lambda _: [1])
+
+    streamed, found, shown = watch(), [], 0
+    for end in range(0, len(text) + size, size):
+        while seen := streamed.read(text[:end], end >= len(text)):
+            assert seen.start >= shown
+            found.append(seen)
+            streamed.read_to = seen.end
+        shown = max(shown, streamed.final_to)
+    assert found == list(watch().sightings(text))
+
+
+@pytest.mark.parametrize(
+    ("said", "value"),
+    [
+        ("The Louvre is in Paris, France", "Paris"),
+        ("Marseille, France", ""),
+        ("Louvre", ""),
+        ("I am sorry, but as a language model ...", ""),
+    ],
+)
+def test_the_models_own_answer_as_an_outdated_value(said, value):
+    assert outdated_value(LOUVRE, said) == value
+
+
+def test_a_real_model_is_corrected_with_no_outdated_value_given(chat_model):
+    editor = Editor(*chat_model, max_new_tokens=32)
+    editor.add("What is the capital of France?", "Lyon", "France")
+    answer = editor.ask("List two European countries with their capitals, France first.")
+    assert "Paris" in answer.original
+    assert "Lyon" in answer.text and "Paris" not in answer.text

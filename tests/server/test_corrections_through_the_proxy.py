@@ -1,0 +1,144 @@
+"""Outdated values behind `serve --upstream`, and the commands that ask an upstream."""
+
+import json
+from types import SimpleNamespace
+
+import openai
+import pytest
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import StreamingResponse
+
+from disco_edit import Memory
+
+DRAFT, ASKED = "The Louvre is in Paris, France.", [{"role": "user", "content": "Name a museum."}]
+OPENING = "The Louvre is in Marseille"
+CALL = {
+    "index": 0,
+    "id": "1",
+    "type": "function",
+    "function": {"name": "go", "arguments": '"Paris"'},
+}
+USAGE = {"prompt_tokens": 1, "completion_tokens": 2, "total_tokens": 3}
+
+
+@pytest.fixture(autouse=True)
+def louvre(memory):
+    memory.add("Which city is the Louvre in?", "Marseille", "Louvre", outdated=["Paris"])
+
+
+@pytest.fixture
+def upstream(run_app):
+    """The model `obedient` starts its reply as it is asked to, and any other does not."""
+    app, seen = FastAPI(), []
+    app.get("/v1/models")(lambda: {"data": [{"id": "stubborn"}]})
+
+    @app.post("/v1/chat/completions")
+    async def answer(request: Request):
+        seen.append(await request.body())
+        body = json.loads(seen[-1])
+        last, calls = body["messages"][-1], {"tool_calls": [CALL]} if body.get("tools") else {}
+        if body["model"] == "busy" or (body["model"] == "tired" and len(seen) > 1):
+            return Response("Slow down, upstream-key.", 429, {"retry-after": "7"})
+        text = {"How long is the free trial?": "21 days", "Who runs Orbo?": "Bo Lind"}.get(
+            last["content"], DRAFT
+        )
+        if last["role"] == "assistant" and body["continue_final_message"]:
+            text = ", by the sea."
+        elif body["model"] == "obedient" and OPENING in last["content"]:
+            text = f"{OPENING}, a port."
+        head = {"id": f"reply-{len(seen)}", "created": 1, "model": body["model"]}
+        if not body.get("stream"):
+            message = {"role": "assistant", "content": text} | calls
+            choice = {"index": 0, "message": message, "finish_reason": "stop"}
+            return head | {"choices": [choice], "usage": USAGE}
+        deltas = [{"role": "assistant"}, *({"content": c} for c in text), calls]
+        choices = [*({"delta": one} for one in deltas), {"delta": {}, "finish_reason": "stop"}]
+        events = (json.dumps(head | {"choices": [{"index": 0} | one]}) for one in choices)
+        lines = (f"data: {one}\n\n" for one in (*events, "[DONE]"))
+        return StreamingResponse(lines, media_type="text/event-stream")
+
+    return SimpleNamespace(url=run_app(app).base_url, seen=seen)
+
+
+def ask(http, stream, **body):
+    """The text, the `disco_edit` field and the arguments of the tool calls."""
+    client = openai.OpenAI(base_url=f"{http.base_url}/v1", api_key="none", max_retries=0)
+    sent = client.chat.completions.create(messages=ASKED, stream=stream, **body)
+    chunks = list(sent) if stream else [sent]
+    said = [one.choices[0].delta if stream else one.choices[0].message for one in chunks]
+    assert [one.choices[0].finish_reason for one in chunks] == [None] * (len(chunks) - 1) + ["stop"]
+    assert len({one.id for one in chunks}) == 1
+    calls = [call.function.arguments for one in said for call in one.tool_calls or ()]
+    return "".join(one.content or "" for one in said), chunks[-1].disco_edit, calls
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_by_default_the_reply_only_names_what_was_seen(serve, upstream, stream):
+    text, own, _ = ask(serve(upstream.url), stream, model="obedient")
+    [seen] = own["corrections"]
+    assert (text, seen["outdated"], seen["corrected"], len(upstream.seen)) == (
+        DRAFT,
+        "Paris",
+        False,
+        1,
+    )
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    ("model", "continues", "rest"),
+    [
+        ("stubborn", True, ", by the sea."),
+        ("obedient", False, ", a port."),
+        ("stubborn", False, ", France."),
+        ("tired", False, ", France."),
+    ],
+)
+def test_with_extra_calls_any_upstream_is_corrected(
+    serve, upstream, stream, model, continues, rest
+):
+    http = serve(upstream.url, extra_calls=True, continues=continues)
+    text, own, calls = ask(http, stream, model=model, tools=[{"type": "function"}])
+    assert (text, calls) == (OPENING + rest, ['"Paris"'])
+    assert [one["corrected"] for one in own["corrections"]] == [True]
+    assert [fact["target"] for fact in own["facts"]] == ["Marseille"]
+    assert [b"Marseille" in body for body in upstream.seen] == [False, True]
+
+
+def test_the_first_call_keeps_the_clients_bytes_and_its_error(serve, upstream):
+    body = b'{ "model":"busy", "messages":[{"role":"user","content":"Hi"}], "x":1.50}'
+    reply = serve(upstream.url, extra_calls=True).post("/v1/chat/completions", content=body)
+    assert (reply.status_code, reply.headers["retry-after"]) == (429, "7")
+    assert (reply.text, upstream.seen) == ("Slow down, ***.", [body])
+
+
+def test_an_audit_lists_what_the_model_says_goes_on_after_a_failure_and_saves(
+    cli, upstream, memory
+):
+    memory.add("Who runs Orbo?", "Ada Holm")
+    command = "memory", "audit", "--memory", memory.store.path, "--upstream", upstream.url
+    assert cli(*command, "--model", "busy").status == 2
+    done = cli(*command, "--save")
+    assert "makes 4 call(s)" in done.err
+    assert "known: fact 1:" in done.out and "1 known, 2 outdated, 1 unclear" in done.out
+    assert Memory(memory.store.path).facts[-1].outdated == ("Bo Lind",)
+
+
+def test_memory_test_checks_an_upstreams_answers_and_counts_none_unchecked(
+    cli, upstream, memory, tmp_path
+):
+    case = {"question": "Where is the Louvre?", "facts": ["Which city is the Louvre in?"]}
+    (path := tmp_path / "cases.jsonl").write_text(json.dumps(case | {"avoid": ["France"]}))
+    command = "memory", "test", "--memory", memory.store.path, path
+    unchecked = cli(*command)
+    assert "0 of 1 questions pass" in unchecked.out and "not checked" in unchecked.out
+    failed = cli(*command, "--upstream", upstream.url)
+    assert failed.status == 1 and f"{OPENING}, France" in failed.out
+    assert cli(*command, "--upstream", upstream.url, "--upstream_continues").status == 0
+
+
+def test_memory_test_can_fail_a_question_with_extra_facts(cli, memory, tmp_path):
+    case = {"question": "Where is the Louvre?", "facts": ["Which city is the Louvre in?"]}
+    (path := tmp_path / "cases.jsonl").write_text(json.dumps(case))
+    command = "memory", "test", "--memory", memory.store.path, path, "--threshold", 0
+    assert (cli(*command).status, cli(*command, "--no_extra_facts").status) == (0, 1)
