@@ -15,7 +15,7 @@ from disco_edit.decoding.requests import GenerationParams
 from disco_edit.decoding.rules import RULES, Rule
 from disco_edit.decoding.text import Chat, Codec, Prompt
 from disco_edit.recall import tuning
-from disco_edit.recall.outdated import Sighting, Watch, is_phrase
+from disco_edit.recall.outdated import Sighting, Watch, has, is_phrase
 
 Forcing = Literal["at once", "after a second try", "never"]
 
@@ -57,7 +57,7 @@ def outdated_value(fact: Fact, said: str) -> str:
     while parts and set(words(parts[0])) <= known:
         del parts[0]
     value = " ".join(parts).strip("\"'`*")
-    differs = not mentions(fact.target, value)
+    differs = not has(fact.target, value)
     return value if differs and is_phrase(value) and words(value) not in (("yes",), ("no",)) else ""
 
 

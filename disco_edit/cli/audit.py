@@ -1,5 +1,6 @@
 """`disco-edit memory audit`."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from hashlib import sha256
 from pathlib import Path
@@ -35,7 +36,7 @@ def audit(
     if not (model or remote.upstream):
         raise InputError("Give --model NAME or --upstream URL.")
     store = Store(memory)
-    if save and not store.writable:
+    if save and not os.access(memory, os.W_OK):
         raise InputError(f"{memory}: is read-only, so --save cannot write to it.")
     facts = [fact for fact in store.facts() if fact.target]
 

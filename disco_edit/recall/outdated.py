@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 from disco_edit.core.facts import Fact
 from disco_edit.core.messages import Conversation
-from disco_edit.core.text import both_ends, mentions, words
+from disco_edit.core.text import both_ends, name_pattern, words
 from disco_edit.recall import tuning
 
 _TOKEN = re.compile(r"\d+(?:[.,:/]\d+)*\w*|\w+|\S")
 _SENTENCE_END = re.compile(r"(?<=[.?!])(?<!\b[A-Z]\.)(?<!\b[A-Z][a-z]\.)(?<!\b\d\.)[\"”*]*\s|\n")
 _AROUND = 160  # the characters of a sentence that are read on each side of a value
 _CODE = re.compile(r"[a-z][._]\w|\w\(|(?:^| )--?[a-z]")
+_COMMENT = re.compile(r"(?:^|\s)(?:#|//)")
 # With these words, a sentence is about the past or sets the old value against something.
 _PAST = re.compile(
     r"\b(?:formerly|former|previous(?:ly)?|originally|until|used to|no longer|deprecated|obsolete"
@@ -118,7 +119,7 @@ class Watch:
             if self._note(f for _, one in stored for f in one.subject_of[-tuning.OF_A_SUBJECT :]):
                 return None
             for end, phrase in sorted(stored + learnt, key=lambda one: -one[0]):
-                if not phrase.outdated_in or mentions(self._message, text[start:end]):
+                if not phrase.outdated_in or has(self._message, text[start:end]):
                     continue
                 if not (sentence := _sentence(text, start, end, finished)):
                     return None
@@ -150,25 +151,34 @@ class Watch:
         if self._wants_old or _PAST.search(sentence) or _DENIED.search(before):
             return None
         in_code = text.count("`", 0, place.start) % 2 or not before.strip(" $>")
-        is_code = bool(_CODE.search(value) or (in_code and value[0].islower()))
-        is_bare = len(words(sentence)) <= len(words(value)) + 2  # so only its context can tell
-        named = [*self._stored.subjects_in(sentence), *self._topics]
-        facts = [fact for fact in dict.fromkeys(named) if fact in phrase.outdated_in]
+        is_code = _CODE.search(value) or (
+            in_code and value[0].islower() and not _COMMENT.search(before)
+        )
+        is_bare = len(words(sentence)) <= len(words(value)) + 2
+        named = list(self._stored.subjects_in(sentence))
+        facts = [f for f in dict.fromkeys([*named, *self._topics]) if f in phrase.outdated_in]
         if len(phrase.outdated_in) <= tuning.OF_A_SUBJECT:  # code seldom names its subject
             facts += [
                 f for f in phrase.outdated_in if f not in facts and (is_code or not f.subject)
             ]
-        for fact in filter(self._is_visible, facts[: tuning.OF_A_SUBJECT]):
+        for fact in [fact for fact in facts if self._is_visible(fact)][: tuning.OF_A_SUBJECT]:
             # A sentence that has the target too sets the two against each other.
-            if mentions(fact.target, value) or (
-                mentions(sentence, fact.target) and fact not in self._caught
-            ):
+            if has(fact.target, value) or (has(sentence, fact.target) and fact not in self._caught):
                 continue
-            scores = self._states((fact, value, sentence))
-            if (max if is_code or is_bare else min)(scores) >= tuning.STATES:
+            in_context, alone = self._states((fact, value, sentence))
+            if is_code or is_bare:  # little of it is language, so either score may tell
+                score = max(in_context, alone)
+            else:
+                score = alone if fact in named else min(in_context, alone)
+            if score >= tuning.STATES:
                 self._caught.add(fact)
                 return fact
         return None
+
+
+def has(text: str, phrase: str) -> bool:
+    """Punctuation counts, since `by_id` is not `By.ID`."""
+    return bool(phrase) and bool(name_pattern(phrase).search(text))
 
 
 def is_phrase(text: str) -> bool:

@@ -26,9 +26,9 @@ RELATIONS = 8
 OTHER_KIND = 0.6
 """The weight of a relation that is seldom said of the entity's kind. With 1, 79 and 43."""
 
-STATES = 0.7
-"""From this score, a sentence states a fact. On the tuning tasks' replies, sentences about another
-subject score 0.35 or less but for one, and those about the fact's own 0.75 or more but for two."""
+STATES = 0.6
+"""From this score, a sentence states a fact. Of the tuning replies' sentences that name the
+subject, those that state the fact score 0.65 or more, and four of seven others less than 0.6."""
 PHRASE_WORDS = 6
 """A longer target is a sentence, which cannot stand in the place of a name or a command."""
 OF_A_SUBJECT = 8

@@ -40,7 +40,11 @@ def events(reply: RemoteReply, steps: Steps[Answer]) -> Steps[Answer]:
                 if call is not reply.calls[0]:
                     others.pop("role", None)
                 one |= head | {"choices": [choice | {"delta": others}] if choice else []}
-                if choice.get("finish_reason") or not choice:  # these end the reply
+                # These end the reply. A tool's call after text waits, as that may be written again.
+                is_late = "tool_calls" in others and (
+                    call.settled_text() or call is not reply.calls[0]
+                )
+                if is_late or choice.get("finish_reason") or not choice:
                     last.setdefault(call, []).append(one)
                 elif others:
                     out.append(one)

@@ -157,7 +157,7 @@ def test_how_a_text_arrives_changes_nothing_and_no_final_text_is_taken_back(text
     phrases = Phrases([(fact, fact.outdated)])
 
     def watch():
-        return Watch(phrases, Conversation(user("Hi")), [], lambda _: True, lambda _: [1])
+        return Watch(phrases, Conversation(user("Hi")), [], lambda _: True, lambda _: [1, 1])
 
     streamed, found, shown = watch(), [], 0
     for end in range(0, len(text) + size, size):
