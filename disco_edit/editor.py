@@ -10,7 +10,7 @@ from typing import Any, overload
 
 from disco_edit.answering import steps
 from disco_edit.answering.answer import Answer, Correction, Stream
-from disco_edit.answering.backend import Backend, Steps, results
+from disco_edit.answering.backend import Backend, Steps, generate, results
 from disco_edit.answering.corrections import Corrector, OwnAnswers, Repair
 from disco_edit.answering.prompts import ChatRecipe, before_text, hop_chat
 from disco_edit.core.errors import InputError
@@ -217,8 +217,8 @@ class Editor:
         [pair] = self.pairs([query])
 
         def original() -> str:
-            alone = Pair.alone(pair.plain)
-            return self.engine.generate_with([alone], params.for_original())[0].answer.text
+            own, alone = self.engine.scheduler(), Pair.alone(pair.plain)
+            return next(results(own, [generate(own, alone, params.for_original())])).answer.text
 
         if answer := steps.quoted(query, original):
             yield answer.text

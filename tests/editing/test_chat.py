@@ -46,6 +46,7 @@ def test_with_no_fact_a_conversation_gets_the_models_own_reply(editor, chat_mode
 def test_earlier_turns_stay_and_the_unedited_answer_waits_until_it_is_read(
     editor, chat_model, sequences_read
 ):
+    editor = Editor(*chat_model, memory=editor.memory, corrections=False)
     messages = [SYSTEM, *chat("Tell me about the Birch Lodge.", "It is a hotel.", "Who runs it?")]
     answer = editor.chat(messages, max_new_tokens=16)
     [prompt] = (chat_model[1].decode(list(ids)) for ids in sequences_read)
@@ -70,9 +71,11 @@ def test_a_question_with_the_wrong_value_gets_no_false_verdict(editor):
     assert "21 days" in reply and "yes" not in reply.lower()
 
 
-def test_a_request_for_json_gets_json_with_the_fact(editor):
-    reply = editor.chat(chat(f"{TRIAL} Reply in JSON with the key days."), max_new_tokens=64).text
-    assert "21" in str(json.loads(reply.removeprefix("```json").strip("`")))
+def test_a_request_for_json_gets_json_with_the_fact(chat_model):
+    editor = Editor(*chat_model)
+    editor.add(price := "How much does the Pro plan cost?", "$29 per seat per month")
+    reply = editor.chat(chat(f"{price} Reply in JSON with keys plan and price.")).text
+    assert "29" in str(json.loads(reply.removeprefix("```json").strip("`")))
 
 
 def test_a_question_on_one_detail_gets_that_detail(editor):

@@ -47,6 +47,7 @@ def test_an_operator_tries_corrects_imports_and_undoes(serve, memory, page, tmp_
     send("Who is the CEO of Acme?")
     page.click("text=Correct this answer")
     page.fill("#target", MARKUP)
+    page.check("#verbatim")
     page.click("#fact >> text=Save")
     expect(facts.first).to_contain_text(f"Who is the CEO of Acme? {MARKUP}")
     send("Who is the CEO of Acme?")

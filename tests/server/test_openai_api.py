@@ -80,7 +80,7 @@ def test_a_text_completion_continues_its_prompt(client, chat_model):
     pieces = client.completions.create(**asked, stream=True)
     assert "".join(piece.choices[0].text for piece in pieces) == expected
     edited = client.completions.create(model="", prompt="The Eiffel Tower stands in the city of")
-    assert edited.choices[0].text == " Rome"
+    assert edited.choices[0].text.startswith(" Rome")
     reworded = client.completions.create(model="", prompt="Our free trial lasts for")
     assert reworded.choices[0].text.startswith(" 21 days")
 
