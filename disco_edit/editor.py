@@ -161,16 +161,19 @@ class Editor:
         """Give a stored fact more questions that it answers, and return its new id."""
         return self.memory.add_wordings(fact_id, wordings)
 
-    def remove(self, fact_id: int) -> None:
-        self.memory.remove(fact_id)
+    def remove(self, fact_id: int, *, history: bool = False) -> None:
+        """Erase a fact, as `Memory.remove` does."""
+        self.memory.remove(fact_id, history=history)
 
     @overload
-    def ask(self, question: str) -> Answer: ...  # type: ignore[overload-overlap]
+    def ask(self, question: str, *, scope: str | None = None) -> Answer: ...  # type: ignore[overload-overlap]
 
     @overload
-    def ask(self, question: Iterable[Asked]) -> list[Answer]: ...
+    def ask(self, question: Iterable[Asked], *, scope: str | None = None) -> list[Answer]: ...
 
-    def ask(self, question: str | Iterable[Asked]) -> Answer | list[Answer]:
+    def ask(
+        self, question: str | Iterable[Asked], *, scope: str | None = None
+    ) -> Answer | list[Answer]:
         """Answer one question, or a list of them in batches.
 
         A question in a list may be a list of chat messages, as `chat` takes them.
@@ -178,23 +181,27 @@ class Editor:
         several = isinstance(question, Iterable) and not isinstance(question, str)
         questions: list[Any] = list(question) if several else [question]
         queries = [
-            Query(read.messages, source=f"question {n}", later=read.later)
+            Query(read.messages, source=f"question {n}", later=read.later, scope=scope)
             for n, one in enumerate(questions, start=1)
             for read in [Conversation.of(one, f"question {n}")]
         ]
         answers = self.answers(queries, replace(self.params, with_original=True))
         return answers if several else answers[0]
 
-    def chat(self, messages: Sequence[Message], **options: Any) -> Answer:
+    def chat(
+        self, messages: Sequence[Message], *, scope: str | None = None, **options: Any
+    ) -> Answer:
         """Reply to a conversation that ends with the user's message.
 
         The options are `max_new_tokens`, `stop`, `temperature`, `top_k`, `top_p` and `seed`.
         """
-        return self.answers([_to_reply_to(messages)], self.params.changed(**options))[0]
+        return self.answers([_to_reply_to(messages, scope)], self.params.changed(**options))[0]
 
-    def stream(self, messages: Sequence[Message], **options: Any) -> Stream:
+    def stream(
+        self, messages: Sequence[Message], *, scope: str | None = None, **options: Any
+    ) -> Stream:
         """As `chat`, but the text comes in pieces, and the stream's `answer` is set at its end."""
-        query, params = _to_reply_to(messages), self.params.changed(**options)
+        query, params = _to_reply_to(messages, scope), self.params.changed(**options)
         backend = self.engine.scheduler()
         return Stream(backend, self.answering(backend, query, params, streaming=True))
 
@@ -262,15 +269,25 @@ class Editor:
         else:
             self.memory.put_all(facts_of(edits))
 
-    def save(self, path: PathLike) -> None:
-        """Write the facts and the model's name to a new file, or over an earlier memory."""
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write the facts and the model's name to a new file, or over an earlier memory.
+
+        A memory with facts that this editor never held is replaced only with `overwrite`.
+        """
         store, path = self.memory.store, Path(path).expanduser()
         own = store.path == Path(os.path.realpath(path))
         saved = store if own else Store(path, create_for=store.state().encoder)
         with saved.transaction(write=True):
+            if not (own or overwrite) and (lost := store.never_held(saved)):
+                raise InputError(
+                    f"{path}: has {len(lost)} fact(s) that this editor never held, such as fact "
+                    f"{lost[0].id}. Name another file, or erase them with overwrite=True."
+                )
             if not own:
                 saved.copy_from(store)
             saved.set_model(self._model_name)
+        if not own:
+            saved.erase_remnants()
 
     def _unedited(self, query: Query) -> Pair:
         template = self.config.hparams.original_template
@@ -293,8 +310,10 @@ class Editor:
         return with_first(1 + max(0, further))
 
 
-def _to_reply_to(messages: Sequence[Message]) -> Query:
-    return Query(Conversation.to_reply_to(messages).messages, source="the conversation")
+def _to_reply_to(messages: Sequence[Message], scope: str | None) -> Query:
+    return Query(
+        Conversation.to_reply_to(messages).messages, source="the conversation", scope=scope
+    )
 
 
 def weight_delta(

@@ -77,6 +77,7 @@ TrustRemoteCode = Annotated[
     bool, Option("--trust-remote-code", help="Let the model's repository run its own code.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, not a table.")]
+Scope = Annotated[str | None, Option(help="Use this scope's facts, besides those with no scope.")]
 MemoryFile = Annotated[Path, Option(help="The memory file.")]
 
 
@@ -110,7 +111,17 @@ class DataFlags(FileFlags):
 
 
 @dataclass(kw_only=True)
-class FactFlags:
+class LabelFlags:
+    """The fields that an import can give to all of its facts."""
+
+    source: str | None = flag(None, "Where it comes from, such as a document's name.")
+    scope: str | None = flag(None, "The customer, product or tenant that alone sees it.")
+    valid_from: str | None = flag(None, "The first day on which it is used, as 2026-05-01.")
+    valid_until: str | None = flag(None, "The last day on which it is used, as 2026-05-31.")
+
+
+@dataclass(kw_only=True)
+class FactFlags(LabelFlags):
     """A new fact's optional fields. They are also keys of the body of `POST /facts`."""
 
     subject: str | None = flag(None, "What the fact is about.")
@@ -124,7 +135,6 @@ class FactFlags:
         None, "What a model says in the target's place. Repeat the flag for each."
     )
     verbatim: bool | None = flag(None, "Reply to this question with the target itself.")
-    source: str | None = flag(None, "Where the fact comes from.")
 
 
 @dataclass(kw_only=True)

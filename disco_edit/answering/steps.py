@@ -23,7 +23,9 @@ def recall(
     """The query with its candidates. With `hop_prompt`, the model answers a chain's other hops."""
     if not (messages := readable([*query.messages, *query.later])):
         return query.with_candidates([])
-    asking = memory.recalling(Conversation.of(messages, query.source), bool(hop_prompt))
+    asking = memory.recalling(
+        Conversation.of(messages, query.source), bool(hop_prompt), query.scope
+    )
     try:
         question = next(asking)
         while True:

@@ -31,6 +31,7 @@ def ask(
         tuple[str, str] | None, Option(metavar="PROMPT TARGET", help="The edit to apply.")
     ] = None,
     memory: Annotated[Path | None, Option(help="A memory file, to find the facts in.")] = None,
+    scope: options.Scope = None,
     context: Annotated[str | None, Option(help="A passage to answer from.")] = None,
     model: Annotated[
         str | None, Option(help=f"By default the memory's model, or {options.DEFAULT_MODEL}.")
@@ -57,6 +58,8 @@ def ask(
     """Ask one question, before and after new facts or a context."""
     if sum(source is not None for source in (fact, memory, context)) != 1:
         raise InputError("Give one of --fact PROMPT TARGET, --memory FILE and --context TEXT.")
+    if scope and not memory:
+        raise InputError("--scope goes with --memory only.")
     texts = zip(("QUESTION", "PROMPT", "TARGET"), (question, *(fact or ())), strict=False)
     for name, text in texts:
         if not text.strip():
@@ -90,7 +93,9 @@ def ask(
         settings = {"system": system, "max_new_tokens": max_new_tokens}
         editor = editing.editor(editing.load(model, note), memory=stored, config=config, **settings)
         facts = [Fact(fact[0].strip(), fact[1].strip())] if fact else []
-        [query] = editor.recalled([Query([{"role": "user", "content": question}], facts)])
+        [query] = editor.recalled(
+            [Query([{"role": "user", "content": question}], facts, scope=scope)]
+        )
         # Without a fact nothing has changed, so a sample must not make it look as if it had.
         sampling = sampling if query.facts else None
         params = replace(editor.params, sampling=sampling, with_original=True, explain=explain)

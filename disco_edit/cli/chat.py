@@ -17,6 +17,7 @@ from disco_edit.store.store import Store
 def chat(
     *,
     memory: options.MemoryFile,
+    scope: options.Scope = None,
     model: options.ChatModel = None,
     system: Annotated[str | None, Option(help="The system prompt.")] = None,
     max_new_tokens: Annotated[
@@ -47,7 +48,7 @@ def chat(
             continue
         asked = [*messages, {"role": "user", "content": line}]
         try:
-            stream = editor.stream(asked, **settings)
+            stream = editor.stream(asked, scope=scope, **settings)
             for piece in stream:
                 print(escaped(piece, keep="\n\t"), end="", flush=True)
         except InputError as error:

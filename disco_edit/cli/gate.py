@@ -35,12 +35,13 @@ def recall(
     question: Annotated[str, Argument(help="What a user might ask.")],
     *,
     memory: options.MemoryFile,
+    scope: options.Scope = None,
     gating: options.GateFlags,
 ) -> None:
     """Show a question's candidate facts, their scores, and which are used."""
     Conversation.of(question)
     Store(memory)  # a missing file is refused, and not made
-    print_candidates(gating.open(memory).explain(question))
+    print_candidates(gating.open(memory).explain(question, scope=scope))
 
 
 @options.with_groups(without=("model_parallel",))
@@ -48,6 +49,7 @@ def test(
     questions: Annotated[Path, Argument(help="Questions, each with the facts that it needs.")],
     *,
     memory: options.MemoryFile,
+    scope: options.Scope = None,
     model: Annotated[str | None, Option(help="Also check this model's answers.")] = None,
     file: options.FileFlags,
     gating: options.GateFlags,
@@ -56,13 +58,19 @@ def test(
     """Check that each question gets its facts. The exit status is 1 if one does not."""
     labelled = _read(questions, Store(memory).facts(), file)
     stored = gating.open(memory)
-    checked = [Checked(one, stored.recall(one.messages)) for one in track(labelled, "Recalling")]
+    scopes = [one.scope or scope for one in labelled]
+    checked = [
+        Checked(one, stored.recall(one.messages, scope=one.scope or scope))
+        for one in track(labelled, "Recalling")
+    ]
     if model:
         editor = disco_edit.Editor(*loading.load(model, note), memory=stored)
         asked = [n for n, one in enumerate(labelled) if one.expect or one.avoid or one.json]
-        answers = editor.ask([labelled[number].messages for number in asked])
-        for number, answer in zip(asked, answers, strict=True):
-            checked[number] = Checked(labelled[number], answer.facts, answer.text)
+        for name in dict.fromkeys(scopes[number] for number in asked):
+            own = [number for number in asked if scopes[number] == name]
+            answers = editor.ask([labelled[number].messages for number in own], scope=name)
+            for number, answer in zip(own, answers, strict=True):
+                checked[number] = Checked(labelled[number], answer.facts, answer.text)
     failed = [one for one in checked if not (one.right_facts and one.right_answer)]
     for one in failed:
         _print_failure(one)
@@ -123,7 +131,7 @@ def train(
 
 def print_candidates(candidates: Sequence["Candidate"]) -> None:
     if not candidates:
-        print("The memory holds no facts.")
+        print("The memory holds no facts that are valid today in this scope.")
         return
     rows = [
         [

@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Iterable
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -15,11 +15,14 @@ from disco_edit import options
 from disco_edit.cli import gate
 from disco_edit.cli.console import escaped, show, track
 from disco_edit.core.errors import InputError
-from disco_edit.core.facts import Fact, new_fact
+from disco_edit.core.facts import Fact, answered, new_fact, relabelled
 from disco_edit.core.files import replacing
-from disco_edit.ingest.files import exported, read_facts
-from disco_edit.store.history import Contents, Write, contents, undo_write, writes
-from disco_edit.store.store import Change, ImportPlan, Store, plan_import
+from disco_edit.ingest.documents import document_sources
+from disco_edit.ingest.export import exported_file
+from disco_edit.ingest.files import read_facts
+from disco_edit.store.history import Write, contents, next_to_undo, restore, undo_write, writes
+from disco_edit.store.plans import plan_add, plan_import
+from disco_edit.store.store import Change, Plan, Store
 
 app = typer.Typer(help="Keep facts in a file, for `ask`, `chat` and `serve`.", no_args_is_help=True)
 
@@ -39,13 +42,13 @@ def add(
     device: options.Device = None,
 ) -> None:
     """Store one fact."""
-    fact = new_fact(prompt, target, **vars(details))
+    fact = answered(new_fact(prompt, target, **vars(details)))
     if replaces is not None:
         Store(memory)  # a memory that is missing holds nothing to replace
     stored = disco_edit.Memory(memory, sentence_model=sentence_model, device=device or 0)
-    before = stored.store.holder(fact.prompt)
+    known = plan_add(fact, stored.store, replaces).changes[0].fact.id
     change = stored.put(fact, replaces)
-    again = " (it was there already)" if change.fact == before else ""
+    again = " (it was there already)" if known else ""
     _print_replaced([change])
     show(f"stored fact {change.fact.id}: {change.fact}{again}")
     stored.warn_of_conflicts([change])
@@ -71,37 +74,40 @@ def add_wordings(
 @app.command("import")
 @options.with_groups()
 def import_(
-    data_file: Annotated[str, Argument(help="A benchmark, an edit file, or sentences in a .txt.")],
+    data_file: Annotated[str, Argument(help="A table, a document, a folder or a benchmark.")],
     *,
     memory: options.MemoryFile,
     file: options.FileFlags,
+    labels: options.LabelFlags,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Say what would change, and change nothing.")
     ] = False,
     sentence_model: SentenceModel = None,
     device: options.Device = None,
 ) -> None:
-    """Store all of a file's facts, or none if one is invalid."""
-    facts = file.read(read_facts, data_file)
+    """Store all of a file's facts, or none if one is invalid. A document replaces its old text."""
+    read = file.read(read_facts, data_file)
+    facts, documents = relabelled(read, document_sources(data_file), data_file, **vars(labels))
     if dry_run:
-        plan = plan_import(facts, Store(memory) if memory.exists() else None)
+        plan = plan_import(facts, Store(memory) if memory.exists() else None, documents)
         for change in plan.changes:
             show(f"would store: {change.fact}", *_details(change.fact))
             for old in change.replaced:
                 show(f"  in place of fact {old.id}: {old}", *_details(old))
+        _print_facts("would remove", plan.removed)
         _print_counts(plan, "would be ")
         return
     stored = disco_edit.Memory(memory, sentence_model=sentence_model, device=device or 0)
-    plan = plan_import(facts, stored.store)
-    changes = stored.put_planned(plan, track)
-    _print_replaced(changes)
-    _print_counts(replace(plan, changes=changes))
-    stored.warn_of_conflicts(changes)
+    plan = stored.put_import(facts, documents, track)
+    _print_replaced(plan.changes)
+    _print_facts("removed", plan.removed)
+    _print_counts(plan)
+    stored.warn_of_conflicts(plan.changes)
 
 
 @app.command()
 def export(
-    out: Annotated[Path, Argument(help="A .csv or .jsonl file.")],
+    out: Annotated[Path, Argument(help="An .xlsx, .csv or .jsonl file.")],
     *,
     memory: options.MemoryFile,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing file.")] = False,
@@ -109,12 +115,12 @@ def export(
     """Write the facts to a file that `import` reads back."""
     if not (facts := Store(memory).facts()):
         raise InputError(f"{memory}: holds no facts to export.")
-    text = exported(facts, out.suffix.removeprefix("."))
+    content = exported_file(facts, out.suffix.removeprefix("."))
     if out.exists() and (not overwrite or out.samefile(memory)):
         raise InputError(f"{out}: exists already. Name another file, or add --overwrite.")
     try:
         with replacing(out) as scratch:
-            scratch.write_bytes(text.encode())
+            scratch.write_bytes(content)
     except OSError as error:
         raise InputError(f"{out}: cannot be written ({error.strerror}).") from error
     show(f"{len(facts)} fact(s) written to {out}")
@@ -126,10 +132,12 @@ def history(
     *,
     memory: options.MemoryFile,
 ) -> None:
-    """List the adds and imports that `undo` can take back, newest first."""
+    """List the writes that `undo` can take back, newest first."""
     store = Store(memory)
     if write is not None:
-        _print_write(contents(store, write), "stored", "replaced")
+        found = contents(store, write)
+        _print_facts("stored", found.stored)
+        _print_facts("replaced", found.replaced)
         return
     for one in writes(store):
         print(_line(one))
@@ -138,31 +146,49 @@ def history(
 @app.command()
 def undo(
     write: Annotated[
-        int | None, Argument(help="Its number in `history`; by default the newest.")
+        int | None, Argument(help="Its number in `history`; by default the newest add or import.")
     ] = None,
     *,
     memory: options.MemoryFile,
 ) -> None:
-    """Take back an add or a whole import, and restore the facts that it replaced."""
+    """Take back an add, a whole import or an undo, and restore the facts that it replaced."""
     store = Store(memory)
-    if write is None and sys.stdin.isatty() and (newest := writes(store)[:1]):
-        if not typer.confirm(f"{_line(newest[0])}\nTake this write back?"):
+    if write is None and sys.stdin.isatty():
+        if not typer.confirm(f"{_line(newest := next_to_undo(store))}\nTake this write back?"):
             return
-        write = newest[0].id
-    _print_write(undo_write(store, write), "removed", "restored")
+        write = newest.id
+    number, done = undo_write(store, write)
+    _print_facts("removed", done.replaced)
+    _print_facts("restored", done.stored)
+    if not (done.stored or done.replaced):
+        show("No fact changes, since other writes have the same facts.")
+    show(f"`undo {number}` takes this back.")
+
+
+@app.command("restore")
+def restore_(
+    fact_id: Annotated[int, Argument(metavar="ID", help="Its id, as `history N` prints it.")],
+    *,
+    memory: options.MemoryFile,
+) -> None:
+    """Bring back a fact that was replaced or undone, in the place of its version in use."""
+    change = restore(Store(memory), fact_id)
+    _print_replaced([change])
+    _print_facts("restored", [change.fact])
 
 
 @app.command("list")
 def list_(
     *,
     memory: options.MemoryFile,
+    scope: Annotated[str | None, Option(help="Only the facts of this scope.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON Lines.")] = False,
 ) -> None:
     """Print the facts, oldest first."""
     store = Store(memory)
     with store.transaction():
         facts, replaced = store.facts(), store.replaced()
-    for fact in facts:
+    for fact in (fact for fact in facts if scope in (None, fact.scope or "")):
         if as_json:
             older = [asdict(old) for old in replaced.get(fact.id, ())]
             print(json.dumps(asdict(fact) | {"replaced": older}))
@@ -175,10 +201,16 @@ def remove(
     ids: Annotated[list[int], Argument(help="The facts' ids, as `list` prints them.")],
     *,
     memory: options.MemoryFile,
+    history: Annotated[
+        bool, Option("--history", help="Erase their earlier versions too, or such a version's id.")
+    ] = False,
 ) -> None:
-    """Erase facts and their history from the file. If an id is unknown, none is removed."""
-    for fact in Store(memory).remove(ids):
-        show(f"removed fact {fact.id}: {fact}")
+    """Erase facts from the file. If an id is unknown, none is removed."""
+    erased, earlier = Store(memory).remove(ids, history)
+    _print_facts("removed", erased)
+    _print_facts("the history keeps", earlier)
+    if earlier:
+        show("`restore ID` brings one back, and `remove ID --history` erases it.")
 
 
 @app.command()
@@ -204,7 +236,9 @@ for command in (gate.recall, gate.test, gate.train):
 
 def _details(fact: Fact) -> list[str]:
     """The cells that follow a fact's text, for the fields that change its replies."""
-    cells = ["verbatim"] if fact.verbatim else []
+    reach = {"scope": fact.scope, "from": fact.valid_from, "until": fact.valid_until}
+    cells = [f"{name}: {value}" for name, value in reach.items() if value]
+    cells += ["verbatim"] if fact.verbatim else []
     return [*cells, f"outdated: {' | '.join(fact.outdated)}"] if fact.outdated else cells
 
 
@@ -214,23 +248,27 @@ def _print_replaced(changes: Iterable[Change]) -> None:
             show(f"replaced fact {old.id}: {old}  (now: {change.fact})")
 
 
-def _print_counts(plan: ImportPlan, would_be: str = "") -> None:
+def _print_counts(plan: Plan, would_be: str = "") -> None:
     for fact, later in plan.skipped:
         show(f"skipped: {fact}  (later in the file: {later})")
+    for fact, newer in plan.superseded:
+        show(f"kept the newer fact {newer.id}: {newer}  (the export has: {fact})")
     replaced = sum(len(change.replaced) for change in plan.changes)
+    removed = f", {len(plan.removed)} {would_be}removed" if plan.removed else ""
     show(
         f"{len(plan.changes)} {would_be}stored, {replaced} {would_be}replaced, "
-        f"{plan.unchanged} there already"
+        f"{len(plan.unchanged)} there already{removed}"
     )
 
 
 def _line(write: Write) -> str:
     counts = f"{write.stored} stored, {write.replaced} replaced"
-    cells = str(write.id), write.time, counts, write.source or "", write.first
+    counts += f", {write.unchanged} there already" * bool(write.unchanged)
+    origin = f"undo of {write.undoes}" if write.undoes else write.source or ""
+    cells = str(write.id), write.time, counts + ", undone" * write.undone, origin, write.first
     return "\t".join(map(escaped, cells))
 
 
-def _print_write(found: Contents, *verbs: str) -> None:
-    for verb, facts in zip(verbs, found, strict=True):
-        for fact in facts:
-            show(f"{verb} fact {fact.id}: {fact}")
+def _print_facts(verb: str, facts: Iterable[Fact]) -> None:
+    for fact in facts:
+        show(f"{verb} fact {fact.id}: {fact}")

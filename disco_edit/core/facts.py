@@ -1,22 +1,30 @@
 """A fact as the memory holds it, and the ways in which users give one."""
 
+import hashlib
+import json
 import math
+import re
 import reprlib
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import InitVar, dataclass, field, fields, replace
 from typing import Any, TypeVar
 
+from disco_edit.core.dates import FIRST_DAY, LAST_DAY, optional_date
 from disco_edit.core.errors import InputError, field_error, suggest
 from disco_edit.core.files import HALF_A_CHARACTER, SURROGATE
-from disco_edit.core.text import folded
+from disco_edit.core.text import QUESTION_WORD, folded
 
 MAX_CHARACTERS = 2000
 MAX_ITEMS = 100
 LISTS = {"aliases": "names", "wordings": "questions", "outdated": "values"}
 """The fields that are lists, and what a message calls their items."""
-OPTIONAL = frozenset({"subject", "source", "verbatim", *LISTS})
+REACH = "scope", "valid_from", "valid_until"
+"""The fields that say for whom and when a fact is used."""
+OPTIONAL = frozenset({"subject", "source", "verbatim", *LISTS, *REACH})
 
+_QUESTION_END = re.compile(r"[?？؟]$")
+_STATEMENT = re.compile(r"[.!。！][\"'”’)]*$|[:\n]")
 _YES, _NO = ("yes", "true", "1", "x"), ("no", "false", "0", "")
 
 Value = TypeVar("Value")
@@ -43,11 +51,23 @@ class Fact:
     """Whether a message that plainly asks this question gets the target itself as its reply."""
     outdated: tuple[str, ...] = ()
     """What a model says in the target's place, oldest first."""
+    scope: str | None = None
+    """The customer, product or tenant that alone sees this fact."""
+    valid_from: str | None = None
+    valid_until: str | None = None
+    """The first and the last day on which it is used, in ISO 8601 and UTC."""
     omitted: InitVar[frozenset[str]] = frozenset()
     """The fields that the user left out. It is no field, so it is never compared or stored."""
+    checksum: InitVar[str] = ""
+    """For a row of an export, the checksum of the version that it was made from."""
 
-    def __post_init__(self, omitted: frozenset[str]) -> None:
-        object.__setattr__(self, "omitted", omitted)
+    def __post_init__(self, omitted: frozenset[str], checksum: str) -> None:
+        vars(self).update(omitted=omitted, checksum=checksum)
+
+    def is_valid(self, first: str | None, last: str | None) -> bool:
+        """Whether it is valid on any day of a period. None leaves that end open."""
+        start = max(self.valid_from or FIRST_DAY, first or FIRST_DAY)
+        return start <= min(self.valid_until or LAST_DAY, last or LAST_DAY)
 
     def __str__(self) -> str:
         return f"{self.prompt} {self.target}".strip()
@@ -64,6 +84,26 @@ def normalised(prompt: str) -> str:
     these keys, so a change here needs a new format.
     """
     return " ".join(folded(unicodedata.normalize("NFC", prompt)).split()).rstrip(" ?.!:。？！")
+
+
+def identity(fact: Fact) -> tuple[str | None, ...]:
+    """No two facts in use agree in all of this."""
+    prompt, subject = normalised(fact.prompt), normalised(fact.subject or "")
+    return prompt, subject, fact.scope, fact.valid_from, fact.valid_until
+
+
+def checksum(fact: Fact) -> str:
+    """It tells a stored version from another memory's with its id. The letter keeps it text."""
+    values = json.dumps([fact.id, fact.target, *identity(fact)])
+    return f"v{hashlib.sha256(values.encode()).hexdigest()[:12]}"
+
+
+def exported_checksum(fact: Fact) -> str:
+    return str(vars(fact)["checksum"])  # to a type checker, an InitVar is no attribute
+
+
+def omitted_fields(fact: Fact) -> frozenset[str]:
+    return frozenset(vars(fact)["omitted"])
 
 
 def new_fact(
@@ -91,6 +131,7 @@ def new_fact(
         wordings=_checked_list(where, "wordings", given.get("wordings"), prompt),
         verbatim=_checked(where, "verbatim", given.get("verbatim"), boolean),
         outdated=_checked_list(where, "outdated", given.get("outdated"), target),
+        **checked_reach(where, given),
         omitted=frozenset(name for name in OPTIONAL if given.get(name) is None),
     )
     if fact.aliases and not fact.subject:
@@ -99,13 +140,76 @@ def new_fact(
     return fact
 
 
+def checked_reach(where: str, given: Mapping[str, object]) -> dict[str, Any]:
+    """The scope and the dates among the given values."""
+    first, last = (_checked(where, name, given.get(name), _optional_day) for name in REACH[1:])
+    if first and last and last < first:
+        problem = f"{last} is before 'valid_from', {first}. Correct one of the dates."
+        raise field_error(where, ("valid_until",), problem)
+    scope = checked_text(where, "scope", given.get("scope")) or None
+    return {"scope": scope, "valid_from": first, "valid_until": last}
+
+
+def is_question(text: str) -> bool:
+    starts_as_one = QUESTION_WORD.match(text) and not _STATEMENT.search(text)
+    return bool(_QUESTION_END.search(text) or starts_as_one)
+
+
+def answered(fact: Fact, where: str = "the fact") -> Fact:
+    """The fact, unless it is a question alone, which would be found in the place of its answer."""
+    if not fact.target and is_question(fact.prompt):
+        problem = "is empty, and the prompt is a question. Give the answer, or end a sentence"
+        raise field_error(where, ("target",), f"{problem} with a full stop.")
+    return fact
+
+
+def inheriting(fact: Fact, old: Fact | None, names: Iterable[str]) -> Fact:
+    """The fact, with the old one's values for those of these fields that it leaves out."""
+    if not old:
+        return fact
+    left_out = omitted_fields(fact).intersection(names)
+    fact = replace(fact, **{name: getattr(fact, name) or getattr(old, name) for name in left_out})
+    checked_reach(f"the new version of fact {old.id}", vars(fact))
+    return fact
+
+
+def relabelled(
+    facts: Sequence[Fact], documents: Sequence[str], where: str, **given: str | None
+) -> tuple[list[Fact], list[str]]:
+    """A file's facts and the sources of its documents, with the `source` and `REACH` of an import.
+
+    For a folder, `source` takes the place of the folder's name.
+    """
+    name = checked_text(where, "source", given.get("source"))
+    reach = {field: value for field, value in checked_reach(where, given).items() if value}
+    folder = next((one.partition("/")[0] + "/" for one in documents if "/" in one), None)
+
+    def renamed(source: str) -> str:
+        if name and folder and source.startswith(folder):
+            return f"{name.rstrip('/')}/{source.removeprefix(folder)}"
+        return name or source
+
+    def with_labels(fact: Fact) -> Fact:
+        for key, value in reach.items():
+            if (own := getattr(fact, key)) not in (None, value):
+                problem = f"is {own!r} for {fact.prompt[:80]!r}, and {value!r} for the import."
+                raise field_error(where, (key,), f"{problem} Give only one of them.")
+        if fact.scope != reach.get("scope", fact.scope):  # an export is copied into the scope
+            fact = replace(fact, id=0)
+        labels = checked_reach(f"{where}: {fact.prompt[:80]!r}", vars(fact) | reach)
+        return replace(fact, source=renamed(fact.source or "") or None, **labels)
+
+    return list(map(with_labels, facts)), list(map(renamed, documents))
+
+
 def new_facts(facts: Iterable[FactLike]) -> list[Fact]:
     """Checked facts from sentences, `Fact`s and `(prompt, target[, subject])`."""
     if isinstance(facts, str) or not isinstance(facts, Iterable):
         raise InputError("add_all takes a list of facts. Use `add` for one.")
     if isinstance(facts, Mapping):
         raise InputError("add_all takes a list of facts. For a dictionary, give its `.items()`.")
-    return [_checked_fact(fact, f"fact {number}") for number, fact in enumerate(facts, start=1)]
+    named = ((fact, f"fact {number}") for number, fact in enumerate(facts, start=1))
+    return [answered(_checked_fact(fact, where), where) for fact, where in named]
 
 
 def completed(
@@ -118,8 +222,10 @@ def completed(
     """
     kept: dict[str, Any] = {}
     older: Sequence[str] = ()
-    if stored and _same_subject(fact, stored):
-        kept = {name: getattr(stored, name) for name in _omitted(fact) if not getattr(fact, name)}
+    if stored and same_subject(fact, stored):
+        kept = {
+            name: getattr(stored, name) for name in omitted_fields(fact) if not getattr(fact, name)
+        }
         if not _same_target(fact, stored):
             kept.pop("source", None)  # it says where the old target came from
         if not (fact.subject or kept.get("subject")):
@@ -179,6 +285,10 @@ def _is_missing(value: object) -> bool:
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 
+def _optional_day(value: object) -> str | None:
+    return None if _is_missing(value) else optional_date(value)
+
+
 def _checked(where: str, name: str, value: object, read: Callable[[object], Value]) -> Value:
     try:
         return read(value)
@@ -203,16 +313,12 @@ def _checked_fact(given: FactLike, where: str) -> Fact:
     if isinstance(given, Fact):
         others = {name: getattr(given, name) for name in OPTIONAL}
         fact = new_fact(given.prompt, given.target or None, where=where, **others)
-        return replace(fact, omitted=_omitted(given))
+        return replace(fact, omitted=omitted_fields(given))
     parts: Any = (given,) if isinstance(given, str) else given
     if not isinstance(parts, Sequence) or not 1 <= len(parts) <= 3:
         raise InputError(f"{where}: give a sentence or (prompt, target[, subject]).")
     target, subject = (*parts[1:], None, None)[:2]
     return new_fact(parts[0], target, subject, where)
-
-
-def _omitted(fact: Fact) -> frozenset[str]:
-    return frozenset(vars(fact)["omitted"])  # to a type checker, an InitVar is no attribute
 
 
 def _other_than(taken: Iterable[str], texts: Iterable[str]) -> tuple[str, ...]:
@@ -223,7 +329,7 @@ def _other_than(taken: Iterable[str], texts: Iterable[str]) -> tuple[str, ...]:
     return tuple(filter(None, first.values()))
 
 
-def _same_subject(fact: Fact, other: Fact) -> bool:
+def same_subject(fact: Fact, other: Fact) -> bool:
     return len({normalised(one.subject) for one in (fact, other) if one.subject}) < 2
 
 
@@ -233,8 +339,9 @@ def _same_target(fact: Fact, other: Fact) -> bool:
 
 def _former_answers(fact: Fact, replaced: Iterable[Fact]) -> list[str]:
     """The outdated values and targets of those replaced facts that gave another answer."""
-    others = (old for old in replaced if old.target and not _same_target(fact, old))
-    return [v for old in others if _same_subject(fact, old) for v in (*old.outdated, old.target)]
+    visible = (old for old in replaced if old.scope in (None, fact.scope))
+    others = (old for old in visible if old.target and not _same_target(fact, old))
+    return [v for old in others if same_subject(fact, old) for v in (*old.outdated, old.target)]
 
 
 def _with_older(fact: Fact, older: Iterable[str]) -> Fact:

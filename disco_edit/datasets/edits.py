@@ -7,8 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, BeforeValidator, Field, PlainValidator
 
+from disco_edit.core.dates import optional_date
 from disco_edit.core.errors import InputError, field_error
 from disco_edit.core.facts import OPTIONAL
 from disco_edit.core.files import BUNDLED
@@ -100,6 +101,7 @@ def _as_probes(group: object) -> object:
     return [{**group, "prompt": prompt, "ground_truth": answer} for prompt, answer in pairs]
 
 
+_Date = Annotated[str | None, PlainValidator(optional_date)]
 _Named = dict[Text, Annotated[list[_WrittenProbe], BeforeValidator(_as_probes)]]
 
 
@@ -113,6 +115,9 @@ class _FlatEdit(BaseModel):
     wordings: Items = ()
     verbatim: Boolean = False
     outdated: Items = ()
+    scope: OptionalText = None
+    valid_from: _Date = None
+    valid_until: _Date = None
     ground_truth: Aliases = ()
     rephrase_prompt: Aliases = ()
     rephrase: Aliases = ()

@@ -35,6 +35,7 @@ class LabelledQuestion:
     """What a right answer does not contain, in the form of `expect`."""
     json: bool = False
     """Whether a right answer parses as JSON. It may stand in a code fence."""
+    scope: str | None = None
 
     @property
     def messages(self) -> list[Message]:
@@ -58,6 +59,7 @@ class _WrittenQuestion(BaseModel):
     avoid: Aliases = ()
     is_json: Boolean = Field(False, alias="json")
     kind: Annotated[OptionalText, AfterValidator(lambda kind: kind or "")] = ""
+    scope: OptionalText = None
 
 
 def read_labelled_questions(

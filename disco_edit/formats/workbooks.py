@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
 
+from disco_edit.core.dates import DateCell
 from disco_edit.core.errors import InputError, one_line
 from disco_edit.formats.tables import (
     HEADER_WITHIN,
@@ -144,7 +145,8 @@ def _shown(cell: Any) -> str:
         return str(value).upper()
     if isinstance(value, int | float):
         return _shown_number(value, style)
-    return _shown_date(value, style)
+    text = _shown_date(value, style)
+    return DateCell.of(text, value) if isinstance(value, date) else text
 
 
 def _shown_date(value: datetime | date | time | timedelta, style: str) -> str:

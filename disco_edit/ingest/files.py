@@ -1,8 +1,5 @@
-"""Files of facts: reading any of them, and exporting a memory in a form that reads back."""
+"""Files of facts: reading any of them."""
 
-import csv
-import io
-import json
 import re
 import warnings
 from collections.abc import Mapping, Sequence
@@ -10,31 +7,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from disco_edit.core.errors import InputError, field_error
-from disco_edit.core.facts import FIELDS, LISTS, OPTIONAL, Fact, checked_text, new_fact
+from disco_edit.core.errors import InputError
+from disco_edit.core.facts import OPTIONAL, Fact, checked_text, new_fact
 from disco_edit.core.files import read_text
-from disco_edit.core.text import QUESTION_WORD
 from disco_edit.datasets.catalog import EDITS, locate
 from disco_edit.datasets.edits import FULL_STOP, SCHEMA, parse_edits
 from disco_edit.datasets.records import facts_of
 from disco_edit.formats.delimited import find_header
 from disco_edit.formats.sources import Records, looks_like_json, read_records, suffix_of
 from disco_edit.formats.tables import (
-    as_text,
     column_name,
-    list_items,
-    refuse_error_values,
-    without_apostrophe,
     without_emphasis,
 )
+from disco_edit.ingest.export import OWN_FIELDS, exported_fact, is_exported
 
 _SCHEMA = replace(SCHEMA, fields=(*SCHEMA.fields, "source"), plain_text=True)
-_IN_EVERY_EXPORT = "id", "prompt", "target_new", "subject", "aliases", "source", "time"
-_EXPORTED = (
-    *_IN_EVERY_EXPORT,
-    *(name for name in FIELDS if name not in {"target", *_IN_EVERY_EXPORT}),
-)
-_OWN = {"source", "time", "replaced"}  # fields that only a memory's files have
 
 _RULE = re.compile(r"[-=_*~#+—─\s]+|```\w*")
 _UNDERLINE = re.compile(r"={3,}|-{3,}")
@@ -95,35 +82,13 @@ def sentence_facts(text: str, origin: str) -> list[Fact]:
     return [new_fact(sentence, where=where) for where, sentence in sentences.items()]
 
 
-def exported(facts: Sequence[Fact], kind: str) -> str:
-    """The text of a `csv` or `jsonl` file."""
-    names = ["target" if column == "target_new" else column for column in _EXPORTED]
-    rows = [[getattr(fact, name) for name in names] for fact in facts]
-    if kind.lower() == "jsonl":
-        records = (dict(zip(_EXPORTED, row, strict=True)) for row in rows)
-        return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
-    if kind.lower() != "csv":
-        raise InputError(f"Facts are exported as .csv or .jsonl, not as .{kind}.")
-    if lost := next((row for row in rows if any("\0" in _cell(value) for value in row)), None):
-        raise InputError(f"Fact {lost[0]} holds a NUL, which a table cannot. Export as .jsonl.")
-    csv.writer(file := io.StringIO()).writerows([_EXPORTED, *(map(_cell, row) for row in rows)])
-    return f"\ufeff{file.getvalue()}"  # without the mark, Excel does not read UTF-8
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, tuple):
-        ambiguous = any("|" in name or name.startswith("[") for name in value)
-        value = json.dumps(value, ensure_ascii=False) if ambiguous else " | ".join(value)
-    return "yes" if value is True else as_text(str(value or ""))
-
-
 def _record_facts(read: Records, is_table: bool) -> list[Fact]:
     records = list(read)
-    others = ((w, _without_own(fields)) for w, fields in records if not _is_exported(fields))
+    others = ((w, _without_own(fields)) for w, fields in records if not is_exported(fields))
     edits, facts = iter(parse_edits(others, sentences=True)), []
     for where, fields in records:
-        if _is_exported(fields):
-            found = [_exported_fact(fields, where, is_table)]
+        if is_exported(fields):
+            found = [exported_fact(fields, where, is_table)]
         else:
             source = checked_text(where, "source", fields.get("source")) or None
             found = [replace(fact, source=source) for fact in facts_of([next(edits)])]
@@ -132,24 +97,7 @@ def _record_facts(read: Records, is_table: bool) -> list[Fact]:
 
 
 def _without_own(fields: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if name not in _OWN}
-
-
-def _is_exported(fields: Mapping[str, Any]) -> bool:
-    """A row that a user added to an export has no id, and is checked as in any other file."""
-    return fields.keys() >= set(_IN_EVERY_EXPORT) and bool(fields["id"])
-
-
-def _exported_fact(fields: Mapping[str, Any], where: str, is_table: bool) -> Fact:
-    refuse_error_values(fields, _EXPORTED if is_table else (), where)
-    values = {key: without_apostrophe(own) if is_table else own for key, own in fields.items()}
-    values |= {name: list_items(values.get(name)) for name in LISTS}
-    optional = {name: values.get(name) for name in OPTIONAL}
-    fact = new_fact(values["prompt"], values["target_new"] or None, where=where, **optional)
-    if not fact.target and _is_question(fact.prompt):
-        problem = "is empty, and the prompt is a question. Fill in the answer, or remove the row."
-        raise field_error(where, ("target_new",), problem)
-    return replace(fact, time=checked_text(where, "time", values["time"]) or None)
+    return {name: value for name, value in fields.items() if name not in OWN_FIELDS}
 
 
 def _is_prose(text: str) -> bool:
@@ -161,10 +109,6 @@ def _is_prose(text: str) -> bool:
     known = [name for name in names if name in _SCHEMA.names]
     is_table = len(known) > 1 or (names == known and _SCHEMA.first_names.intersection(known))
     return not (is_table or looks_like_json(text))
-
-
-def _is_question(text: str) -> bool:
-    return bool(_QUESTION.search(text) or (QUESTION_WORD.match(text) and not _ends(text)))
 
 
 def _ends(text: str) -> bool:

@@ -35,13 +35,17 @@ class Query:
     """How recall judged each fact that it found. None until then, and where facts are given."""
     later: Sequence[Message] = ()
     """What an agent has done since the question. Only the gate reads it."""
+    scope: str | None = None
+    """Recall sees this scope's facts, and those with none."""
 
     @classmethod
-    def of(cls, messages: Sequence[Message], source: str = "the question") -> "Query":
+    def of(
+        cls, messages: Sequence[Message], source: str = "the question", scope: str | None = None
+    ) -> "Query":
         """From messages that may go on after the user's last one."""
         asked = (number for number, turn in enumerate(messages, 1) if turn["role"] == "user")
         end = max(asked, default=0)
-        return cls(messages[:end], source=source, later=messages[end:])
+        return cls(messages[:end], source=source, later=messages[end:], scope=scope)
 
     @classmethod
     def probe(

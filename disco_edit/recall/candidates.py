@@ -10,7 +10,7 @@ from disco_edit.core.text import mentions
 from disco_edit.recall.conflicts import Conflict
 from disco_edit.recall.encoder import Encoder
 from disco_edit.recall.gate import Candidate, Gate, is_judge, judged
-from disco_edit.recall.index import Index
+from disco_edit.recall.index import IndexView
 from disco_edit.recall.ranker import with_evidence
 from disco_edit.recall.search import Search, asked_as_stored
 
@@ -25,7 +25,7 @@ Asking = Generator[str, str, T]
 class Selector:
     """A memory's facts, with what decides whether a conversation needs them."""
 
-    index: Index
+    index: IndexView
     encoder: Encoder
     gate: Gate
     threshold: float

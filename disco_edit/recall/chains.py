@@ -30,7 +30,7 @@ Chain = list[Candidate]
 
 def recall(selector: Selector, conversation: Conversation, has_model: bool) -> Asking[Chain]:
     """The candidates of a conversation, with the used ones first and a chain's hops in order."""
-    if not selector.index.by_id:
+    if not selector.index:
         return []
     walk = _Walk(selector, conversation)
     direct = selector.newest_first(selector.direct(walk.search))

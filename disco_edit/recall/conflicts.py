@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from disco_edit.core.facts import Fact
+from disco_edit.core.facts import Fact, normalised
 from disco_edit.core.text import shortened, words
 from disco_edit.recall.encoder import Encoder
 from disco_edit.recall.features import JudgeInput, passages
-from disco_edit.recall.index import Index, IndexedFact, is_about
+from disco_edit.recall.index import IndexedFact, IndexView, is_about
 from disco_edit.recall.judge import Judge, Verdict
 
 _SIMILAR = 0.6  # the similarity from which two facts are given to the judge
@@ -28,7 +28,7 @@ class Conflict(NamedTuple):
 
 
 class Conflicts:
-    def __init__(self, index: Index, encoder: Encoder, judge: Callable[[], Judge]) -> None:
+    def __init__(self, index: IndexView, encoder: Encoder, judge: Callable[[], Judge]) -> None:
         self._index, self._encoder, self._judge = index, encoder, judge
 
     def among(self, facts: Sequence[Fact]) -> list[Conflict]:
@@ -44,7 +44,8 @@ class Conflicts:
         return self._judged(pairs)
 
     def _indexed(self, facts: Sequence[Fact]) -> list[IndexedFact]:
-        return [self._index.by_id[fact.id] for fact in facts if fact.id in self._index.by_id]
+        found = filter(None, (self._index.by_id.get(fact.id) for fact in facts))
+        return [indexed for indexed in found if indexed not in self._index.hidden.facts]
 
     def _rivals(
         self, newer: IndexedFact, others: Sequence[IndexedFact]
@@ -71,6 +72,17 @@ class Conflicts:
 def _can_differ(older: Fact, newer: Fact) -> bool:
     if older.subject and newer.subject and not is_about(older, newer.subject):
         return False
+    if len({older.scope, newer.scope} - {None}) > 1:
+        return False
+    dates = newer.valid_from, newer.valid_until
+    if not older.is_valid(*dates):
+        return False
+    same_question = (normalised(older.prompt), older.scope) == (
+        normalised(newer.prompt),
+        newer.scope,
+    )
+    if same_question and (older.valid_from, older.valid_until) != dates:
+        return True  # even with the same target, one is served after the other has ended
     return not older.target or words(older.target) != words(newer.target)
 
 

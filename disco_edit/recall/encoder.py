@@ -70,11 +70,11 @@ class Encoder:
         """Cosines on a scale that suits any encoder: 0 for unrelated texts, and 1 for the same."""
         return (cosines - self.unrelated_cosine) / (1 - self.unrelated_cosine)
 
-    def embed_cached(self, texts: Sequence[str]) -> Tensor:
+    def embed_cached(self, texts: Sequence[str], folder: str = "embeddings-v1") -> Tensor:
         """As `embed`, stored on disk under a hash of the encoder and the texts."""
         key = digest([fingerprint(self._model), list(texts)])
-        if (vectors := load_tensor("embeddings-v1", key)) is None:
-            store_tensor("embeddings-v1", key, vectors := self.embed(texts))
+        if (vectors := load_tensor(folder, key)) is None:
+            store_tensor(folder, key, vectors := self.embed(texts))
         return vectors
 
 

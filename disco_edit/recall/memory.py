@@ -3,19 +3,22 @@
 import os
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import islice
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
+from disco_edit.core import dates
 from disco_edit.core.errors import InputError
 from disco_edit.core.facts import (
     Fact,
     FactLike,
-    completed,
+    answered,
+    checked_text,
     new_fact,
     new_facts,
     with_outdated,
@@ -30,10 +33,12 @@ from disco_edit.recall.conflicts import Conflict, Conflicts
 from disco_edit.recall.encoder import Encoder, load_encoder
 from disco_edit.recall.features import embedded_texts
 from disco_edit.recall.gate import Candidate, GateLike, get_gate
-from disco_edit.recall.index import Index
+from disco_edit.recall.index import Audience, Index, IndexView
 from disco_edit.recall.judge import default_judge
 from disco_edit.store.database import State
-from disco_edit.store.store import Change, ImportPlan, Store, plan_import
+from disco_edit.store.history import restore
+from disco_edit.store.plans import plan_add, plan_import
+from disco_edit.store.store import VECTOR_CACHE, Change, Plan, Store
 
 _CHUNK = 256  # facts that are embedded at once
 _JUDGED = 32  # facts whose conflicts are looked for at once, while questions wait
@@ -105,7 +110,7 @@ class Memory:
 
         `fields` are the other optional fields of a `Fact`, such as `aliases` and `verbatim`.
         """
-        change = self.put(new_fact(prompt, target, subject, **fields), replaces)
+        change = self.put(answered(new_fact(prompt, target, subject, **fields)), replaces)
         self.warn_of_conflicts([change])
         return change.fact.id
 
@@ -119,26 +124,42 @@ class Memory:
         """Give a stored fact more questions that it answers, and return its new id."""
         return self.put_wordings(fact_id, wordings).fact.id
 
-    def remove(self, fact_id: int) -> None:
-        self.store.remove([fact_id])
+    def remove(self, fact_id: int, *, history: bool = False) -> None:
+        """Erase a fact. Its earlier versions can be restored, unless `history` erases them too."""
+        self.store.remove([fact_id], history)
 
-    def recall(self, question: Asked) -> list[Fact]:
+    def restore(self, fact_id: int) -> None:
+        """Bring back a version that was replaced or undone, in the place of the one in use."""
+        restore(self.store, fact_id)
+
+    def visible(self, scope: str | None = None) -> Callable[[Fact], bool]:
+        """Whether recall in this scope may use a stored fact today."""
+        audience = _today_in(scope)
+        with self._lock:
+            self._update_index()
+            hidden, by_id = self._index.hidden_from(audience).facts, self._index.by_id
+        return lambda fact: audience.admits(fact) and by_id.get(fact.id) not in hidden
+
+    def recall(self, question: Asked, *, scope: str | None = None) -> list[Fact]:
         """The facts that apply to a question, or to the last question in a list of messages."""
-        return [candidate.fact for candidate in self.explain(question) if candidate.used]
+        return [one.fact for one in self.explain(question, scope=scope) if one.used]
 
-    def explain(self, question: Asked) -> list[Candidate]:
+    def explain(self, question: Asked, *, scope: str | None = None) -> list[Candidate]:
         """Each candidate, with its score and the reason that it is or is not used."""
         try:
-            next(self.recalling(Conversation.of(question), has_model=False))
+            next(self.recalling(Conversation.of(question), False, scope))
         except StopIteration as done:
             return list(done.value)
         raise AssertionError("without a model, nothing is asked")
 
-    def recalling(self, conversation: Conversation, has_model: bool) -> Asking[list[Candidate]]:
+    def recalling(
+        self, conversation: Conversation, has_model: bool, scope: str | None = None
+    ) -> Asking[list[Candidate]]:
         """As `explain`, and with a model to ask, a chain may pass through unedited hops."""
         with self._lock:
             self._update_index()
-            parts = self._index, self._encoder, self._gate, self.threshold, self.conflicts
+            view = IndexView(self._index, _today_in(scope))
+            parts = view, self._encoder, self._gate, self.threshold, self.conflicts
         steps, answer = recall(Selector(*parts), conversation, has_model), None
         while True:
             with self._lock:  # it is not held while the model answers
@@ -150,9 +171,7 @@ class Memory:
 
     def put(self, fact: Fact, replaces: int | None = None) -> Change:
         """Store a checked fact as the newest, even if it is there already."""
-        replaced = None if replaces is None else self.store.get(replaces)
-        fact = completed(fact, self.store.holder(fact.prompt), replaced)
-        [change] = self._write([fact], replaces)
+        [change] = self._write(partial(plan_add, fact, self.store, replaces)).changes
         return change
 
     def put_wordings(self, fact_id: int, wordings: Iterable[str]) -> Change:
@@ -169,12 +188,14 @@ class Memory:
             return self.store.amend(changed) if changed else []
 
     def put_all(self, facts: Iterable[Fact]) -> list[Change]:
-        """Store the new facts in one write. Where several have one prompt, the last is kept."""
-        return self.put_planned(plan_import(facts, self.store))
+        """Store the new facts in one write. Of several versions of one, the last is kept."""
+        return self.put_import(list(facts)).changes
 
-    def put_planned(self, plan: ImportPlan, track: Track | None = None) -> list[Change]:
-        new = [change.fact for change in plan.changes]
-        return self._write(new, None, track) if new else []
+    def put_import(
+        self, facts: Sequence[Fact], matching: Collection[str] = (), track: Track | None = None
+    ) -> Plan:
+        """As `put_all`, and the `matching` documents lose the passages that `facts` lacks."""
+        return self._write(partial(plan_import, facts, self.store, matching), track)
 
     def conflicts(self, facts: Sequence[Fact]) -> list[Conflict]:
         """The pairs of these stored facts that may answer one question differently."""
@@ -182,13 +203,14 @@ class Memory:
             return self._conflicts().among(facts) if len(facts) > 1 else []
 
     def conflicts_with_stored(self, changes: Sequence[Change]) -> list[Conflict]:
-        """The older facts that the changes' facts may conflict with."""
-        found = []
-        for start in range(0, len(changes), _JUDGED):
-            with self._lock:
-                found += self._conflicts().with_stored(
-                    [c.fact for c in changes[start : start + _JUDGED]]
-                )
+        """The older facts that the changes' facts may conflict with, in their scope and time."""
+        facts, found = sorted((c.fact for c in changes), key=lambda f: f.scope or ""), []
+        for scope, own in groupby(facts, lambda fact: fact.scope):
+            while chunk := list(islice(own, _JUDGED)):
+                with self._lock:
+                    found += self._conflicts(Audience(scope, dates.today(), None)).with_stored(
+                        chunk
+                    )
         return found
 
     def warn_of_conflicts(self, changes: Sequence[Change]) -> None:
@@ -202,23 +224,26 @@ class Memory:
                 f"{len(rest)} more pairs of facts may conflict: {ids}{more}.", stacklevel=3
             )
 
-    def _conflicts(self) -> Conflicts:
+    def _conflicts(self, audience: Audience | None = None) -> Conflicts:
         self._update_index()
-        return Conflicts(self._index, self._encoder, lambda: default_judge(self._device))
+        view = IndexView(self._index, audience)
+        return Conflicts(view, self._encoder, lambda: default_judge(self._device))
 
-    def _write(
-        self, facts: Sequence[Fact], replaces: int | None, track: Track | None = None
-    ) -> list[Change]:
-        """Store the facts. The same write embeds any facts that remain from an earlier format."""
+    def _write(self, planner: Callable[[], Plan], track: Track | None = None) -> Plan:
+        """Carry out a plan. The same write embeds any facts that remain from an earlier format."""
         while True:  # embedding is slow, so it runs before the memory and the file are locked
-            with self._lock:
+            with self._lock, self.store.transaction():
                 encoder, old = self._current(), self.store.without_vectors()
-            vectors = _embed(encoder, [*old, *facts], track)
+                plan, planned_at = planner(), self.store.state()
+            if plan.repeated:
+                return plan
+            facts = [*old, *(change.fact for change in plan.changes)]
+            vectors = dict(zip(facts, _embed(encoder, facts, track), strict=True))
             with self._lock, self.store.transaction(write=True):
-                if self._current() is encoder:
-                    self.store.set_vectors(zip(vectors, (f.id for f in old), strict=False))
-                    new = list(zip(facts, vectors[len(old) :], strict=True))
-                    return self.store.put(new, replaces)
+                plan = plan if self.store.state() == planned_at else planner()
+                if self._current() is encoder and all(c.fact in vectors for c in plan.changes):
+                    self.store.set_vectors((vectors[fact], fact.id) for fact in old)
+                    return self.store.put(plan, vectors)
 
     def _current(self) -> Encoder:
         """The store's encoder, which another process may have changed."""
@@ -253,6 +278,11 @@ class Memory:
         self._seen = state
 
 
+def _today_in(scope: str | None) -> Audience:
+    today = dates.today()
+    return Audience(checked_text("the question", "scope", scope) or None, today, today)
+
+
 def reembed(store: Store, name: str, device: torch.device, track: Track | None = None) -> int:
     """Move a memory to another encoder in one write, and count its facts."""
     encoder = load_encoder(name, device)
@@ -273,7 +303,9 @@ def _embed(
     """For each fact, the vectors of its prompts and passages as the file holds them."""
 
     def each() -> Iterable[bytes]:
-        embed = encoder.embed_cached if cached else encoder.embed
+        embed: Callable[[list[str]], torch.Tensor] = encoder.embed
+        if cached:
+            embed = partial(encoder.embed_cached, folder=VECTOR_CACHE)
         for start in range(0, len(facts), _CHUNK):
             chunk = [embedded_texts(fact) for fact in facts[start : start + _CHUNK]]
             rows = iter(embed([text for own in chunk for text in own]).numpy().astype(_STORED))

@@ -13,7 +13,7 @@ from disco_edit.core.messages import Conversation, History
 from disco_edit.core.text import name_pattern, opening, sentences, windows
 from disco_edit.recall.encoder import Encoder, Vectors
 from disco_edit.recall.features import QUESTION_TOKENS, JudgeInput, Passage, passages, prompts
-from disco_edit.recall.index import Index, IndexedFact
+from disco_edit.recall.index import IndexedFact, IndexView
 from disco_edit.recall.relations import is_wording
 
 CANDIDATES = 8
@@ -38,7 +38,7 @@ class Match:
 class Search:
     """One conversation's search: for the request, each of its sentences, and the turns around."""
 
-    def __init__(self, index: Index, encoder: Encoder, conversation: Conversation) -> None:
+    def __init__(self, index: IndexView, encoder: Encoder, conversation: Conversation) -> None:
         self.index, self.encoder, self.conversation = index, encoder, conversation
         request, earlier = conversation.request, conversation.earlier
         self._history, self._before_later = History(earlier), History([request])
@@ -116,7 +116,7 @@ class Search:
     def _rankings(self, limit: int) -> Iterator[tuple[float, list[IndexedFact | None]]]:
         """For each query, its best cosine and its nearest facts. Ties go to the newest."""
         owners = self.index.owners
-        count = min(limit * _ROWS, len(owners) - len(self.index.removed_rows))
+        count = min(limit * _ROWS, len(owners) - len(self.index.hidden.rows))
         for start in range(0, len(self.vectors), 32):
             for cosines in self.index.cosines(self.vectors[start : start + 32]):
                 rows = np.argpartition(cosines, -count)[-count:]
@@ -132,7 +132,7 @@ class Search:
         return float(self.cosines(indexed).max()), indexed.rows.start
 
 
-def asked_as_stored(index: Index, conversation: Conversation) -> list[IndexedFact]:
+def asked_as_stored(index: IndexView, conversation: Conversation) -> list[IndexedFact]:
     return index.with_prompt(conversation.question) or index.with_prompt(conversation.request)
 
 

@@ -9,10 +9,12 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 
 from disco_edit.core.errors import InputError
-from disco_edit.core.facts import LISTS, OPTIONAL, Fact, new_fact
+from disco_edit.core.facts import LISTS, OPTIONAL, REACH, Fact, answered, new_fact, relabelled
 from disco_edit.core.messages import Conversation
 from disco_edit.formats.workbooks import unpacked_size
-from disco_edit.ingest.files import exported, read_facts
+from disco_edit.ingest.documents import document_sources
+from disco_edit.ingest.export import exported_file
+from disco_edit.ingest.files import read_facts
 from disco_edit.methods import base
 from disco_edit.options import FactFlags
 from disco_edit.recall.gate import Candidate
@@ -20,12 +22,21 @@ from disco_edit.recall.memory import Memory
 from disco_edit.server.bodies import ChatBody, Strict, json_object, parsed
 from disco_edit.server.observer import Observer
 from disco_edit.server.replies import ApiError, Json, json_response
-from disco_edit.store.history import undo_write, writes
-from disco_edit.store.store import Change, plan_import
+from disco_edit.store.history import restore, undo_write, writes
+from disco_edit.store.plans import plan_import
+from disco_edit.store.store import Change
 
 MAX_IMPORT = 5000  # facts
 _LINES_PER_FACT = 10  # a file with more lines or objects than this allows is not parsed
-_SUFFIXES = ".csv", ".tsv", ".json", ".jsonl", ".txt", ".md", ".xlsx"
+_SUFFIXES = (
+    *(".csv", ".tsv", ".json", ".jsonl", ".xlsx"),
+    *(".txt", ".md", ".html", ".htm", ".pdf", ".docx"),
+)
+_EXPORT_TYPES = {
+    "csv": "text/csv",
+    "jsonl": "application/jsonl",
+    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+}
 _MAX_UNPACKED = 16 * 2**20  # bytes of a workbook
 _Number = Annotated[int | None, Query(ge=0)]
 
@@ -53,8 +64,11 @@ def fact_routes(
         return [{"older": asdict(older), "newer": asdict(newer)} for older, newer in found]
 
     @router.get("/facts")
-    def list_facts(q: str = "", offset: _Number = 0, limit: _Number = None) -> Response:
-        found = [fact for fact in reversed(store.facts()) if _matches(fact, q)]
+    def list_facts(
+        q: str = "", offset: _Number = 0, limit: _Number = None, scope: str | None = None
+    ) -> Response:
+        facts = (fact for fact in reversed(store.facts()) if scope in (None, fact.scope or ""))
+        found = [fact for fact in facts if _matches(fact, q)]
         data = list(map(asdict, found[offset:][:limit]))
         return json_response({"object": "list", "data": data, "total": len(found)})
 
@@ -62,26 +76,32 @@ def fact_routes(
     def add_fact(request: Request) -> Response:
         new = parsed(_NewFact, json_object(request.state.body))
         fact = new_fact(new.prompt, new.target or None, **new.model_dump(include=set(OPTIONAL)))
-        change = memory.put(fact, new.replaces)
+        change = memory.put(answered(fact), new.replaces)
         return json_response(_change(change) | {"conflicts": conflicts([change])})
 
     @router.get("/facts/export")
-    def export_facts(format: Literal["csv", "jsonl"] = "csv") -> Response:
+    def export_facts(format: Literal["csv", "jsonl", "xlsx"] = "csv") -> Response:
         headers = {"content-disposition": f'attachment; filename="facts.{format}"'}
-        kind = "text/csv" if format == "csv" else "application/jsonl"
-        return Response(exported(store.facts(), format), 200, headers, kind)
+        return Response(exported_file(store.facts(), format), 200, headers, _EXPORT_TYPES[format])
 
     @router.post("/facts/import")
     def import_facts(request: Request, name: str, dry_run: bool = False) -> Response:
-        facts = _uploaded(name, request.state.body)
-        plan = plan_import(facts, store)
-        changes = plan.changes if dry_run else memory.put_planned(plan)
+        labels = {key: request.query_params.get(key) for key in ("source", *REACH)}
+        read, sources = _uploaded(name, request.state.body)
+        facts, documents = relabelled(read, sources, name, **labels)
+        plan = (
+            plan_import(facts, store, documents) if dry_run else memory.put_import(facts, documents)
+        )
         return json_response(
             {
-                "stored": list(map(_change, changes)),
-                "unchanged": plan.unchanged,
+                "stored": list(map(_change, plan.changes)),
+                "unchanged": len(plan.unchanged),
+                "removed": list(map(asdict, plan.removed)),
+                "superseded": [
+                    asdict(row) | {"newer": asdict(new)} for row, new in plan.superseded
+                ],
                 "skipped": [asdict(fact) for fact, _ in plan.skipped],
-                "conflicts": [] if dry_run else conflicts(changes),
+                "conflicts": [] if dry_run else conflicts(plan.changes),
             }
         )
 
@@ -95,9 +115,13 @@ def fact_routes(
         return json_response(_change(memory.put_wordings(number, new.wordings)))
 
     @router.delete("/facts/{number}")
-    def remove_fact(number: int) -> Response:
-        store.remove([number])
-        return json_response({"id": number, "deleted": True})
+    def remove_fact(number: int, history: bool = False) -> Response:
+        _, earlier = store.remove([number], history)
+        return json_response({"id": number, "deleted": True, "earlier": list(map(asdict, earlier))})
+
+    @router.post("/facts/{number}/restore")
+    def restore_fact(number: int) -> Response:
+        return json_response(_change(restore(store, number)))
 
     @router.get("/history")
     def history(limit: _Number = None) -> Response:
@@ -105,16 +129,16 @@ def fact_routes(
 
     @router.post("/history/{number}/undo")
     def undo(number: int) -> Response:
-        removed, restored = (list(map(asdict, own)) for own in undo_write(store, number))
-        return json_response({"removed": removed, "restored": restored})
+        write, done = undo_write(store, number)
+        restored, removed = (list(map(asdict, own)) for own in done)
+        return json_response({"id": write, "removed": removed, "restored": restored})
 
     @router.post("/explain")
     async def explain(request: Request) -> Response:
         messages = parsed(ChatBody, fields := json_object(request.state.body)).turns()
         Conversation.of(messages)
-        found = (
-            await recalled(request, base.Query.of(messages), fields.get("model"))
-        ).candidates or ()
+        query = base.Query.of(messages, scope=request.state.scope)
+        found = (await recalled(request, query, fields.get("model"))).candidates or ()
         return json_response(
             {"candidates": list(map(_candidate, found)), "threshold": memory.threshold}
         )
@@ -133,7 +157,8 @@ def fact_routes(
 
 def _matches(fact: Fact, query: str) -> bool:
     lists = (item for name in LISTS for item in getattr(fact, name))
-    text = " ".join((str(fact), fact.subject or "", *lists, fact.source or "")).casefold()
+    labels = filter(None, (fact.subject, fact.source, fact.scope))
+    text = " ".join((str(fact), *labels, *lists)).casefold()
     return all(word in text for word in query.casefold().split())
 
 
@@ -146,8 +171,8 @@ def _candidate(one: Candidate) -> Json:
     return {"fact": asdict(one.fact)} | {name: getattr(one, name) for name in names}
 
 
-def _uploaded(name: str, content: bytes) -> list[Fact]:
-    """The readers take a path, so the upload is a temporary file while it is read."""
+def _uploaded(name: str, content: bytes) -> tuple[list[Fact], list[str]]:
+    """The facts and the document's source. The readers take a path, so it is a temporary file."""
     plain = name == Path(name).name and name.isprintable() and len(name.encode()) <= 200
     if not (plain and name.lower().endswith(_SUFFIXES)):
         raise ApiError(
@@ -162,9 +187,9 @@ def _uploaded(name: str, content: bytes) -> list[Fact]:
         try:
             if name.lower().endswith(".xlsx") and unpacked_size(path) > _MAX_UNPACKED:
                 raise too_many
-            facts = read_facts(str(path))
+            facts, documents = read_facts(str(path)), document_sources(str(path))
         except InputError as error:
             raise InputError(str(error).replace(str(path), name)) from None
     if len(facts) > MAX_IMPORT:
         raise too_many
-    return facts
+    return facts, documents

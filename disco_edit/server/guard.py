@@ -26,12 +26,15 @@ _CLIENT_LEFT = 499  # nginx's status for it, which only the metrics show
 def _level(path: str) -> Level:
     if path in PUBLIC_PATHS:
         return Level.PUBLIC
-    return Level.ASK if path.startswith("/v1/") or path == "/metrics" else Level.ADMIN
+    if path == "/metrics":
+        return Level.METRICS
+    return Level.ASK if path.startswith("/v1/") else Level.ADMIN
 
 
 class Guard:
     """A handler finds the body in `request.state.body`, and is cancelled if its client leaves.
 
+    `request.state.scope` is the scope whose facts the client may get.
     What it puts on `request.state.cleanup` is closed however the request ends.
     """
 
@@ -75,9 +78,10 @@ class Guard:
     async def _serve(self, request: Request, send: Send) -> None:
         if (path := request.scope["path"]) in _WITHOUT_V1:
             raise ApiError(404, f"The route is /v1{path}. End the client's base URL with /v1.")
-        level = _level(path)
-        if refusal := self._keys.refusal(level, Headers(scope=request.scope)):
+        level, headers = _level(path), Headers(scope=request.scope)
+        if refusal := self._keys.refusal(level, headers):
             raise ApiError(*refusal, code="invalid_api_key" if refusal[0] == 401 else None)
+        request.state.scope = self._keys.scope(headers)
         async with AsyncExitStack() as cleanup:
             request.state.cleanup, request.state.started = cleanup, perf_counter()
             if request.method == "POST" and level != Level.PUBLIC:

@@ -39,7 +39,11 @@ class LocalModel:
         body = generation_request(ChatCompletion, request.state.body)
         messages, editor = body.turns(), self._editor
         self._check_length(messages, "messages")
-        asked = Query(Conversation.to_reply_to(messages).messages, source="the conversation")
+        asked = Query(
+            Conversation.to_reply_to(messages).messages,
+            source="the conversation",
+            scope=request.state.scope,
+        )
         params = _with_options(editor.params, body)
 
         def steps(backend: Backend) -> Steps[Answer]:
@@ -54,7 +58,7 @@ class LocalModel:
 
     async def complete(self, request: Request) -> Response:
         body = generation_request(TextCompletion, request.state.body)
-        asked = Query([{"role": "user", "content": body.prompt}])
+        asked = Query([{"role": "user", "content": body.prompt}], scope=request.state.scope)
         self._check_length(asked.messages, "prompt")
         params = _with_options(GenerationParams(1, stop=(), strip=False), body)
 

@@ -60,7 +60,9 @@ class Proxy:
         if not (edit and isinstance(turns, list) and all(isinstance(t, dict) for t in turns)):
             return await self._forward_edited(request, "chat/completions", fields, [])
         query = await self.recalled(
-            request, Query.of(list(map(as_text, turns))), fields.get("model")
+            request,
+            Query.of(list(map(as_text, turns)), scope=request.state.scope),
+            fields.get("model"),
         )
         self._observer.asked(query)
         if (fact := quoted(query)) and _takes_any_text(fields):
@@ -79,7 +81,7 @@ class Proxy:
             raise ApiError(400, f"'prompt' may have {_MAX_PROMPTS} texts at most.", "prompt")
         told, facts = [], dict[Fact, None]()
         for text in prompts:
-            asked = Query([{"role": "user", "content": text}])
+            asked = Query([{"role": "user", "content": text}], scope=request.state.scope)
             steps = partial(recall, memory=self._memory, query=asked, hop_prompt=None)
             self._observer.asked(query := await self._worker.submit(request, steps).result())
             told.append(before_text(query) + text)

@@ -86,10 +86,12 @@ class Database:
             with self._lock:
                 if self.path:
                     self._file.execute("VACUUM")
+                    if self._pragma("wal_checkpoint(TRUNCATE)"):
+                        raise sqlite3.OperationalError("a reader holds its write-ahead log")
         except sqlite3.OperationalError as error:
             warnings.warn(
                 f"{self.name}: the change is made, but the file could not be rewritten ({error}). "
-                "Traces of the text may stay in it until the next remove or undo.",
+                "Traces of the text may stay in it until the next remove.",
                 stacklevel=2,
             )
 

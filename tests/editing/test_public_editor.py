@@ -56,7 +56,7 @@ def test_save_is_a_snapshot_and_a_memory_file_is_written_through(editor, distilg
     live.add("Snow is black.")
     live.save(path)
     assert Editor.load(path, *distilgpt2).facts == [Fact(CITY, "Oslo"), Fact("Snow is black.")]
-    editor.save(path)
+    editor.save(path, overwrite=True)
     assert live.ask(OTHER).facts == [Fact(OTHER, "Ada")]
 
 

@@ -2,12 +2,17 @@
 
 import os
 import shutil
+import signal
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
+from storing import added
 
 from disco_edit import Editor, Fact, InputError, Memory
+from disco_edit.core.facts import normalised
 from disco_edit.store import schema
 from disco_edit.store.history import contents, undo_write, writes
 from disco_edit.store.store import Store
@@ -16,8 +21,23 @@ TOWER = Fact("Which city is the Eiffel Tower in?", "Rome", "Eiffel Tower")
 FACTS = [TOWER, Fact("Acme was founded by Ada Holm."), Fact("Wer leitet Müller & Söhne?", "Zoë")]
 QUESTIONS = ["what city is the eiffel tower in", "Who founded Acme?", "Who wrote Hamlet?"]
 TRIAL = "How long is the free trial?"
-RELEASES = {1: "ed437a2", 2: "5f05760"}
-RESERVED = "outdated, verbatim, scope, valid_from, valid_until"
+RELEASES = {1: "ed437a2", 2: "5f05760", 3: "5f05760"}
+KILLED_IN_EACH_STEP = """
+import os, pathlib, shutil, signal, sys
+from disco_edit.core.facts import normalised
+from disco_edit.store import schema
+from disco_edit.store.store import Store
+
+for step in range(len(schema._TO_FORMAT_4) + 1):
+    copy = shutil.copy(sys.argv[1], f"{sys.argv[1]}.{step}")
+    if not (child := os.fork()):
+        store = Store(pathlib.Path(copy))
+        store._file.execute("PRAGMA cache_size = 1")  # so that changed pages reach the file
+        store._file.create_function("kill", 0, lambda: os.kill(os.getpid(), signal.SIGKILL))
+        schema._TO_FORMAT_4 = (*schema._TO_FORMAT_4[:step], "SELECT kill()")
+        store.set_model("any")
+    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+"""
 every_earlier_format = pytest.mark.parametrize("version", RELEASES)
 
 
@@ -28,7 +48,12 @@ def version():
 
 @pytest.fixture
 def path(released, tmp_path, version):
-    return shutil.copyfile(released / RELEASES[version] / "facts.db", tmp_path / "facts.db")
+    path = shutil.copyfile(released / RELEASES[version] / "facts.db", tmp_path / "facts.db")
+    with closing(sqlite3.connect(path)) as db, db:
+        db.create_function("normalised", 1, normalised)
+        for statement in schema._TO_FORMAT_3 if version == 3 else ():
+            db.execute(statement)
+    return path
 
 
 def query(path, statement):
@@ -79,15 +104,39 @@ def test_migration_keeps_everything_but_the_vectors(path, tmp_path):
     store.set_model("any")
     assert everything(store) == everything(Store(path)) == everything(copy) == before
     Store(new := tmp_path / "new.db", create_for="none")
-    for layout in (
-        "PRAGMA user_version",
-        "PRAGMA table_info(facts)",
-        "PRAGMA table_info(replaced)",
-    ):
+    for layout in ("PRAGMA user_version", "SELECT sql FROM sqlite_master ORDER BY name"):
         assert query(path, layout) == query(new, layout)
-    columns = f"vector, wordings, {RESERVED}"
-    rows = query(path, f"SELECT {columns} FROM facts UNION SELECT {columns} FROM replaced")
-    assert rows == [(b"", "[]", "[]", 0, None, None, None)]
+    assert query(path, "SELECT DISTINCT vector FROM versions") == [(b"",)]
+
+
+@pytest.mark.parametrize("version", [3])
+def test_format_3_keeps_its_vectors_its_fields_and_its_last_id(path):
+    for table in ("facts", "replaced"):
+        query(path, f"""UPDATE {table} SET vector = x'01', outdated = '["a"]', verbatim = 1""")
+    query(path, "DELETE FROM facts WHERE id = 6")
+    assert added(Store(path), Fact("Snow is black.")).fact.id == 7
+    kept = query(path, "SELECT vector, outdated, verbatim FROM versions WHERE id < 7")
+    assert kept == [(b"\1", '["a"]', 1)] * 5
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_kill_in_any_step_of_the_migration_loses_nothing(path):
+    before = everything(Store(path))
+    statuses = subprocess.check_output([sys.executable, "-c", KILLED_IN_EACH_STEP, path]).split()
+    assert set(map(int, statuses)) == {-signal.SIGKILL}
+    for step in range(len(statuses)):
+        assert everything(Store(copy := path.with_name(f"facts.db.{step}"))) == before
+        assert query(copy, "PRAGMA user_version") == query(path, "PRAGMA user_version")
+
+
+def test_remove_leaves_no_cached_vector(path, tmp_path, monkeypatch):
+    monkeypatch.setenv("DISCO_EDIT_CACHE", str(cache := tmp_path / "cache"))
+    (of_a_release := cache / "embeddings-v1").mkdir(parents=True)
+    (of_a_release / "0.safetensors").touch()
+    Memory(path).recall(TOWER.prompt)
+    assert len(list(cache.rglob("*.safetensors"))) == 2
+    Store(path).remove([1])
+    assert (list(cache.iterdir()), b"Eiffel" in path.read_bytes()) == ([], False)
 
 
 @every_earlier_format
@@ -107,19 +156,20 @@ def test_migration_gives_keys_the_case_of_their_flags(path):
         change = "prompt = 'What does -V do?', key = 'what does -v do'"
         query(path, f"UPDATE {table} SET {change} WHERE id = {number}")
     store = Store(path)
-    assert (store.holder("what does -V do").id, store.holder("what does -v do")) == (5, None)
+    upper, lower = Fact("what does -V do"), Fact("what does -v do")
+    assert (store.alike(upper)[0].id, store.alike(lower)) == (5, [])
     undo_write(store)
-    assert (store.holder("what does -V do").id, store.holder("what does -v do")) == (1, None)
+    assert (store.alike(upper)[0].id, store.alike(lower)) == (1, [])
 
 
 def test_a_replaced_fact_keeps_every_column(tmp_path):
     store = Store(path := tmp_path / "facts.db", create_for="none")
-    store.put([(Fact(TRIAL, "14 days", wordings=("Is it free?",)), b"1")])
-    query(path, f"UPDATE facts SET ({RESERVED}) = ('[1]', 1, 'a', 'b', 'c')")
-    before = query(path, "SELECT * FROM facts")
-    store.put([(Fact(TRIAL, "21 days"), b"2")])
+    fields = {"wordings": ("Is it free?",), "outdated": ("7",), "verbatim": True, "scope": "a"}
+    added(store, Fact(TRIAL, "14 days", **fields), vector=b"1")
+    before = query(path, f"SELECT {schema.FACT}, revision, vector FROM in_use")
+    added(store, Fact(TRIAL, "21 days"), 1, b"2")
     undo_write(store)
-    assert query(path, "SELECT * FROM facts") == before
+    assert query(path, f"SELECT {schema.FACT}, revision, vector FROM in_use") == before
 
 
 @every_earlier_format
@@ -161,8 +211,8 @@ def test_the_first_write_migrates_and_another_reader_follows(path, first_write):
         Store(path).remove([4])
         assert Memory(path).recall(QUESTIONS[0]) == [TOWER]
     assert writer.add(TOWER.prompt, "Oslo", "Eiffel Tower", aliases=["Iron Lady"]) == 5
-    assert query(path, "PRAGMA user_version") == [(3,)]
-    assert query(path, "SELECT id FROM facts WHERE vector = x''") == []
+    assert query(path, "PRAGMA user_version") == [(4,)]
+    assert query(path, "SELECT id FROM in_use WHERE vector = x''") == []
     assert Store(path).replaced() == {5: [TOWER]}
     assert [[f.id for f in reader.recall(question)] for question in QUESTIONS] == [[5], [3], []]
 
@@ -174,14 +224,14 @@ def test_a_migration_that_fails_leaves_the_file_as_it_was(path, monkeypatch):
     with pytest.raises(InputError, match="no fact has the id 9"):
         memory.remove(9)
     assert memory.facts == facts
-    monkeypatch.setattr(schema, "_TO_FORMAT_3", (*schema._TO_FORMAT_3, "SELECT broken"))
+    monkeypatch.setattr(schema, "_TO_FORMAT_4", (*schema._TO_FORMAT_4, "SELECT broken"))
     with pytest.raises(InputError, match="broken"):
         memory.add("Snow is black.")
     assert path.read_bytes() == content
 
 
-def test_an_earlier_release_that_still_runs_cannot_write_to_a_migrated_file(path):
-    Memory(path).add("Who runs Orbo?", "Bo")
-    columns = "key, prompt, target, revision, vector"
-    with pytest.raises(sqlite3.IntegrityError, match="upgrade this program"):
-        query(path, f"REPLACE INTO facts ({columns}) VALUES ('a', 'A', 'b', 99, x'00')")
+@pytest.mark.parametrize("statement", ["SELECT * FROM facts", "INSERT INTO facts DEFAULT VALUES"])
+def test_an_earlier_release_that_still_runs_cannot_use_a_migrated_file(path, statement):
+    added(Store(path), Fact("Who runs Orbo?", "Bo", scope="acme"))
+    with pytest.raises(sqlite3.OperationalError, match="no such table"):
+        query(path, statement)

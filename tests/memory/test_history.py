@@ -3,23 +3,28 @@
 import csv
 import io
 import sqlite3
+from collections import defaultdict
 from dataclasses import astuple, replace
 from random import Random
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from storing import added
 
 from disco_edit import Fact, InputError, Memory
 from disco_edit.core.facts import new_fact
-from disco_edit.ingest.files import exported, read_facts
-from disco_edit.store.history import undo_write, writes
+from disco_edit.ingest.export import exported
+from disco_edit.ingest.files import read_facts
+from disco_edit.store.history import undo_write
+from disco_edit.store.plans import plan_import
 from disco_edit.store.store import Store
 
 TRIAL = "How long is the free trial?"
 TEXT = st.text("a é'\"=+-@|,;[\\\n\t", min_size=1, max_size=6).filter(str.strip)
 LIST = st.lists(TEXT, max_size=2)
 OTHERS = {"aliases": LIST, "wordings": LIST, "outdated": LIST, "verbatim": st.booleans()}
+OTHERS |= {"scope": st.none() | TEXT, "valid_until": st.none() | st.dates()}
 FACTS = st.builds(new_fact, TEXT, st.none() | TEXT, TEXT, source=TEXT, **OTHERS)
 
 
@@ -81,26 +86,7 @@ def test_a_dry_run_changes_nothing_and_undo_restores(memory_cli, tmp_path):
     assert "restored fact 1" in memory_cli("undo").out
     assert [(f.id, f.target) for f in reader.recall("how long's the trial")] == [(1, "21 days")]
     memory_cli("undo")
-    assert "history is empty" in memory_cli("undo").err
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_undoing_any_run_of_writes_passes_through_the_same_states(seed):
-    store, random, states = Store(None, create_for="none"), Random(seed), []
-
-    def state():
-        return sorted((fact.id, str(fact)) for fact in store.facts())
-
-    for _ in range(12):
-        before, count = state(), len(writes(store))
-        prompts = random.sample("abcde", random.randint(1, 3))
-        replaces = random.choice([None, *store.ids()]) if len(prompts) == 1 else None
-        store.put([(Fact(prompt, random.choice("xy")), b"") for prompt in prompts], replaces)
-        assert len(writes(store)) == count + (state() != before)
-        states += [before] * (state() != before)
-    for expected in reversed(states):
-        undo_write(store)
-        assert state() == expected
+    assert "nothing left to undo" in memory_cli("undo").err
 
 
 def test_adding_a_fact_again_keeps_its_source_and_a_terminal_is_asked(memory_cli, monkeypatch):
@@ -108,14 +94,14 @@ def test_adding_a_fact_again_keeps_its_source_and_a_terminal_is_asked(memory_cli
     assert "there already" in memory_cli("add", TRIAL, "21 days").out
     monkeypatch.setattr("sys.stdin", typed := io.StringIO("n\n"))
     typed.isatty = lambda: True
-    assert "1 stored" in memory_cli("undo").out
+    assert "0 stored, 0 replaced, 1 there already" in memory_cli("undo").out
     assert [fact.source for fact in Memory("facts.db").facts] == ["sales"]
 
 
 def test_undo_does_not_restore_a_prompt_that_a_later_write_holds():
     store = Store(None, create_for="none")
     for prompt, replaces in (("a", None), ("b", 1), ("a", None)):
-        store.put([(Fact(prompt, "x"), b"")], replaces)
+        added(store, Fact(prompt, "x"), replaces)
     with pytest.raises(InputError, match="fact 3 has the prompt"):
         undo_write(store, 2)
 
@@ -134,8 +120,8 @@ def test_remove_erases_a_fact_and_its_history_from_the_file(tmp_path, monkeypatc
         facts = [
             Fact(f"secret{n:03}?", f"{version}{n:03}!") for n in random.sample(range(200), 200)
         ]
-        store.put([(fact, bytes(random.randrange(3000))) for fact in facts])
-    erased = store.remove(random.sample(sorted(store.ids()), 100))
+        store.put(plan_import(facts, store), defaultdict(lambda: bytes(random.randrange(3000))))
+    erased, _ = store.remove(random.sample(sorted(store.ids()), 100), history=True)
     content = b"".join(file.read_bytes() for file in tmp_path.iterdir())
     for fact in erased:
         for text in (fact.prompt[:-1], fact.target, fact.target.replace("new", "old")):

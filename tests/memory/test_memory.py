@@ -25,13 +25,15 @@ CHIEF = Fact("Who is the CEO of Acme?", "Ada Holm")
 WRITER = """
 import itertools, pathlib, sys
 from disco_edit.core.facts import Fact
+from disco_edit.store.plans import plan_add
 from disco_edit.store.store import Store
 
 store = Store(pathlib.Path(sys.argv[1]), create_for="any")
 for number in itertools.count():
     with store.transaction(write=True):
         for half in "ab":
-            store.put([(Fact(f"{sys.argv[2]} {number} {half}", "x"), bytes(50_000))])
+            fact = Fact(f"{sys.argv[2]} {number} {half}", "x")
+            store.put(plan_add(fact, store), {fact: bytes(50_000)})
     print(number, flush=True)
 """
 
@@ -72,7 +74,7 @@ def test_a_fact_keeps_its_aliases_source_time_and_what_it_replaced(path):
     assert replaced == {2: [CHIEF], 3: [Fact(CHIEF.prompt, "Bo", outdated=("Ada Holm",))]}
     (copy := Store(None, "any")).copy_from(memory.store)
     assert ([asdict(one) for one in copy.facts()], copy.replaced()) == ([asdict(fact)], replaced)
-    memory.remove(3)
+    memory.remove(3, history=True)
     assert Store(path).replaced() == {}
 
 
@@ -142,7 +144,7 @@ def overwrite_a_page(path):
         (lambda path: path.write_text("prompt,target_new\n" * 20), "not a disco-edit memory"),
         (lambda path: path.write_text("\n"), "not a disco-edit memory"),
         (lambda path: execute(path, "PRAGMA application_id = 0"), "not a disco-edit memory"),
-        (lambda path: execute(path, "PRAGMA user_version = 4"), "format 4 is newer"),
+        (lambda path: execute(path, "PRAGMA user_version = 5"), "format 5 is newer"),
         (lambda path: path.write_bytes(path.read_bytes()[:9000]), "damaged"),
         (lambda path: path.write_bytes(path.read_bytes()[:-1]), "damaged"),
         (lambda path: path.write_bytes(path.read_bytes()[:-1000]), "damaged"),

@@ -6,13 +6,14 @@ from pathlib import Path
 from random import Random
 
 import pytest
+import storing
 from openpyxl import Workbook
 
 from disco_edit import Editor, Fact, InputError, Memory
 from disco_edit.core.facts import completed, new_fact
 from disco_edit.ingest.files import read_facts
 from disco_edit.store.history import undo_write, writes
-from disco_edit.store.store import Store, plan_import
+from disco_edit.store.store import Store
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -31,8 +32,7 @@ def read(text, name="a.csv"):
 
 
 def imported(store, facts):
-    changes = plan_import(facts, store).changes
-    return store.put([(change.fact, b"") for change in changes]) if changes else []
+    return storing.imported(store, facts).changes
 
 
 @pytest.mark.parametrize(

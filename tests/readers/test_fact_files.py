@@ -5,7 +5,8 @@ import json
 import pytest
 
 from disco_edit import Fact, InputError
-from disco_edit.ingest.files import exported, read_facts
+from disco_edit.ingest.export import exported
+from disco_edit.ingest.files import read_facts
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

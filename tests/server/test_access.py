@@ -6,6 +6,9 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import pytest
 from openpyxl import Workbook
 
+from disco_edit import InputError
+from disco_edit.server.access import Keys, Level
+
 ADMIN_ROUTES = [
     ("GET", "/facts"),
     ("GET", "/facts/1"),
@@ -14,6 +17,7 @@ ADMIN_ROUTES = [
     ("GET", "/hits"),
     ("POST", "/facts"),
     ("POST", "/facts/1/wordings"),
+    ("POST", "/facts/1/restore"),
     ("POST", "/facts/import?name=a.txt"),
     ("POST", "/history/1/undo"),
     ("POST", "/explain"),
@@ -41,6 +45,55 @@ def test_the_asking_key_cannot_list_or_change_facts(serve, memory):
         reply = http.post("/v1/chat/completions", json=asked, headers=bearer(key))
         assert "21 days" in reply.text and "private notes" not in reply.text
     assert http.get("/facts", headers=bearer("admin")).json()["total"] == len(memory.facts) == 2
+
+
+@pytest.mark.parametrize("through_a_proxy", [False, True])
+def test_a_request_has_the_scope_of_its_key(serve, memory, through_a_proxy):
+    question, scopes = "How long is the free trial?", {"key-a": "a", "key-b": "b"}
+    memory.add(question, "90 days", scope="a")
+    upstream = str(serve().base_url) if through_a_proxy else None
+    http, named = serve(upstream, keys=("ask", "admin", scopes)), {"disco-edit-scope": "a"}
+
+    def targets(headers, route="chat/completions"):
+        chat = {"messages": [{"role": "user", "content": question}]}
+        body = (chat if "chat" in route else {"prompt": question}) | {"max_tokens": 1}
+        reply = http.post(f"/v1/{route}", json=body, headers=headers).json()
+        return [fact["target"] for fact in reply["disco_edit"]["facts"]]
+
+    assert targets(bearer("key-a")) == targets(bearer("key-a"), "completions") == ["90 days"]
+    assert targets(bearer("admin") | named) == ["90 days"]
+    assert targets(bearer("key-b")) == targets(bearer("ask")) == ["21 days"]
+    for key in ("key-b", "ask"):
+        assert http.get("/v1/models", headers=bearer(key) | named).status_code == 403
+    assert statuses(http, bearer("key-a")) == {403}
+    assert http.get("/metrics", headers=bearer("key-a")).status_code == 403
+
+
+def test_scope_keys_alone_close_the_server(monkeypatch):
+    monkeypatch.setenv("DISCO_EDIT_SCOPE_KEYS", "acme=k1==, Globex Inc = k2,")
+    keys = Keys.for_host("0.0.0.0")
+    assert keys.scopes == {"k1==": "acme", "k2": "Globex Inc"}
+    assert {keys.refusal(level, {"host": "localhost"})[0] for level in Level if level} == {401}
+
+
+@pytest.mark.parametrize("entries", ["secret", "secret==", "a=secret,b=secret", "a=secret b=c"])
+def test_wrong_scope_keys_are_refused_and_not_printed(monkeypatch, entries):
+    monkeypatch.setenv("DISCO_EDIT_SCOPE_KEYS", entries)
+    with pytest.raises(InputError, match=r"entry \d") as refused:
+        Keys.for_host("127.0.0.1")
+    assert "secret" not in str(refused.value)
+
+
+def test_a_document_is_matched_and_a_version_is_restored(serve, memory):
+    http, route = serve(), "/facts/import?name=a.md&scope=acme"
+    http.post(route, content=b"Snow is black.")
+    preview = http.post(f"{route}&dry_run=true", content=b"Snow is green.").json()
+    assert [(one["id"], one["scope"]) for one in preview["removed"]] == [(3, "acme")]
+    assert http.get("/facts?scope=acme").json()["total"] == 1
+    http.post("/facts", json={"prompt": "Snow is red.", "replaces": 3})
+    assert [one["id"] for one in http.delete("/facts/4").json()["earlier"]] == [3]
+    assert http.post("/facts/3/restore").json()["prompt"] == "Snow is black."
+    assert http.get("/facts/export?format=xlsx").content.startswith(b"PK")
 
 
 def test_without_an_admin_key_the_asking_key_closes_the_facts(serve):
@@ -84,6 +137,8 @@ def test_bad_requests_for_facts_name_their_cause(serve, memory):
     http = serve()
     for reply, status, word in [
         (http.post("/facts", json={"target": "Oslo"}), 400, "prompt"),
+        (http.post("/facts", json={"prompt": "Who?"}), 400, "is a question"),
+        (http.post("/facts", json={"prompt": "A.", "valid_from": "1/2/26"}), 400, "valid_from"),
         (http.post("/facts", json={"prompt": "x" * 2001}), 400, "2000"),
         (http.post("/facts", json={"prompt": "Who?", "answer": "Bo"}), 400, "answer"),
         (http.post("/facts", json={"prompt": "Who?", "replaces": 10**30}), 404, "no fact"),

@@ -12,7 +12,7 @@ from disco_edit.core.messages import Conversation, History
 from disco_edit.datasets.labelled import LabelledQuestion
 from disco_edit.recall.encoder import Encoder, Vectors
 from disco_edit.recall.features import JudgeInput, embedded_texts, passages
-from disco_edit.recall.index import Index
+from disco_edit.recall.index import Index, IndexView
 from disco_edit.recall.judge import Need
 from disco_edit.recall.ranker import with_evidence
 from disco_edit.recall.search import Match, Search
@@ -79,7 +79,7 @@ class Miner:
 
     def searches(self, cases: Sequence[MinedQuestion]) -> list[Search]:
         searches = [
-            Search(self._index(group), self._encoder, Conversation.of(question.messages))
+            Search(IndexView(self._index(group)), self._encoder, Conversation.of(question.messages))
             for group, question in cases
         ]
         self._embed([text for search in searches for text in search.queries])

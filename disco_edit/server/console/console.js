@@ -2,7 +2,7 @@
 // Text from the server enters the page only as text nodes, so it is never read as markup.
 
 const PAGE = 50; // the facts that are listed at once
-const FIELDS = ["prompt", "target", "subject", "source"];
+const FIELDS = ["prompt", "target", "subject", "source", "scope", "valid_from", "valid_until"];
 const LISTS = ["aliases", "wordings", "outdated"]; // the form has one item a line
 const $ = (id) => document.getElementById(id);
 let key = ""; // it is not stored, so a reload asks for it again
@@ -42,6 +42,7 @@ function button(label, run, className = "quiet") {
 
 async function request(method, path, body) {
   const headers = key ? { Authorization: `Bearer ${key}` } : {};
+  headers["Disco-Edit-Scope"] = encodeURIComponent($("asking-scope").value.trim());
   const reply = await fetch(path, { method, headers, body });
   if (reply.ok) return reply;
   if (reply.status === 401 || reply.status === 403) $("sign-in").hidden = false;
@@ -54,7 +55,13 @@ const post = async (path, body) =>
   (await request("POST", path, body instanceof File ? body : JSON.stringify(body))).json();
 const textOf = (fact) => `${fact.prompt} ${fact.target}`.trim();
 const oneLine = (text) => text.replace(/[\r\n]+/g, " ");
-const marks = (fact) => [fact.verbatim && "verbatim", fact.outdated.length && `outdated: ${fact.outdated.join(" | ")}`];
+const marks = (fact) => [
+  fact.scope && `scope: ${fact.scope}`,
+  fact.valid_from && `from: ${fact.valid_from}`,
+  fact.valid_until && `until: ${fact.valid_until}`,
+  fact.verbatim && "verbatim",
+  fact.outdated.length && `outdated: ${fact.outdated.join(" | ")}`,
+];
 const localTime = (time) => (time ? new Date(time).toLocaleString() : "");
 const details = (...parts) => element("div", "small", parts.filter(Boolean).join(" · "));
 const conflictNotes = (conflicts) =>
@@ -90,6 +97,7 @@ function fillForm(fact) {
 async function ask() {
   const question = $("message").value;
   const asked = [...messages, { role: "user", content: question }];
+  const scope = $("asking-scope").value.trim();
   const body = { model: $("model").value, messages: asked };
   notify("Waiting for the model…");
   const [gate, ...replies] = await Promise.all([
@@ -106,7 +114,7 @@ async function ask() {
       element("p", "question", question),
       element("div", "answers", side("Before", "before", before), side("After", "after", after)),
       candidateList(gate.candidates, question),
-      button("Correct this answer", () => fillForm({ prompt: question, target: after })),
+      button("Correct this answer", () => fillForm({ prompt: question, target: after, scope })),
     ),
   );
   messages = [...asked, { role: "assistant", content: after }];
@@ -133,9 +141,14 @@ async function saveFact() {
 }
 
 async function removeFact(fact) {
-  if (!confirm(`Erase this fact and its history? That cannot be undone.\n\n${textOf(fact)}`)) return;
-  await request("DELETE", `facts/${fact.id}`);
+  if (!confirm(`Erase this fact? That cannot be undone.\n\n${textOf(fact)}`)) return;
+  const { earlier } = await (await request("DELETE", `facts/${fact.id}`)).json();
   await refresh();
+  const old = earlier.at(-1);
+  if (!old) return;
+  const erase = () => confirm("Erase all of its earlier versions?") && request("DELETE", `facts/${old.id}?history=true`).then(refresh);
+  notify(`The history keeps ${earlier.length} earlier version(s). The last is: ${textOf(old)} `);
+  $("notice").append(button("Restore it", () => post(`facts/${old.id}/restore`, {}).then(refresh)), " ", button("Erase them", erase));
 }
 
 async function showFacts() {
@@ -159,21 +172,24 @@ async function previewImport() {
   const [file] = $("file").files;
   $("preview").replaceChildren();
   if (!file) return;
-  const path = `facts/import?${new URLSearchParams({ name: file.name })}`;
+  const path = `facts/import?${new URLSearchParams({ name: file.name, scope: $("import-scope").value })}`;
   $("file").value = ""; // so that the same file can be chosen again, once it is mended
-  const { stored, unchanged, skipped } = await post(`${path}&dry_run=true`, file);
+  const { stored, unchanged, skipped, removed, superseded } = await post(`${path}&dry_run=true`, file);
   const replacements = stored.filter((fact) => fact.replaced.length);
   const row = (fact) =>
     element("li", "", element("div", "", textOf(fact), details(...marks(fact)), ...fact.replaced.map((old) => details(`replaces: ${textOf(old)}`, ...marks(old)))));
+  const note = (text, why) => element("li", "", element("div", "", text, details(why)));
   const importFile = async () => {
     const done = await post(path, file);
     $("preview").replaceChildren();
     await refresh();
     notify([`Imported ${done.stored.length} fact(s).`, ...conflictNotes(done.conflicts)].join(""));
   };
-  const counts = `${stored.length} to store, ${replacements.length} to replace, ${unchanged} there already`;
+  const counts = `${stored.length} to store, ${replacements.length} to replace, ${removed.length} to remove, ${unchanged} there already`;
   $("preview").append(
     element("p", "", `${file.name}: ${counts}, ${skipped.length} overridden later in the file.`),
+    element("ul", "", ...superseded.slice(0, 200).map((old) => note(`The newer fact stays: ${textOf(old.newer)}`, `The file has: ${textOf(old)}`))),
+    element("ul", "", ...removed.slice(0, 200).map((old) => note(textOf(old), "It is no longer in the document, and will be removed."))),
     element("ul", "", ...[...new Set([...replacements, ...stored])].slice(0, 200).map(row)),
     button("Import", importFile, ""),
     " ",
@@ -183,15 +199,17 @@ async function previewImport() {
 
 async function showHistory() {
   const undo = async (write) => {
-    if (!confirm(`Remove ${write.stored} fact(s) and restore ${write.replaced}?`)) return;
+    if (!confirm(`Take back this write, which stored ${write.stored} fact(s) and replaced ${write.replaced}?`)) return;
     const { removed, restored } = await post(`history/${write.id}/undo`, {});
     await refresh();
     notify(`Removed ${removed.length} fact(s) and restored ${restored.length}.`);
   };
   const row = (write) => {
-    const counts = `${write.stored} stored, ${write.replaced} replaced`;
-    const what = write.stored > 1 ? (write.source ?? write.first) : write.first;
-    return element("li", "", element("div", "", what, details(counts, localTime(write.time))), button("Undo", () => undo(write)));
+    const counts = [`${write.stored} stored, ${write.replaced} replaced`, write.unchanged && `${write.unchanged} there already`];
+    const what = write.stored + write.unchanged > 1 ? (write.source ?? write.first) : write.first;
+    const about = details(`#${write.id}`, ...counts, localTime(write.time), write.undone && "undone");
+    const title = write.undoes ? `Took back #${write.undoes}: ${what}` : what;
+    return element("li", "", element("div", "", title, about), write.undone ? "" : button("Undo", () => undo(write)));
   };
   $("history").replaceChildren(...(await get("history?limit=20")).data.map(row));
 }
@@ -204,9 +222,9 @@ async function showHits() {
   $("hits").replaceChildren(...(data.length ? data.slice(0, PAGE).map(entry) : [details(none)]));
 }
 
-async function exportFacts() {
-  const href = URL.createObjectURL(await (await request("GET", "facts/export")).blob());
-  Object.assign(element("a", ""), { href, download: "facts.csv" }).click();
+async function exportFacts(format) {
+  const href = URL.createObjectURL(await (await request("GET", `facts/export?format=${format}`)).blob());
+  Object.assign(element("a", ""), { href, download: `facts.${format}` }).click();
   URL.revokeObjectURL(href);
 }
 
@@ -223,7 +241,7 @@ $("sign-in").onsubmit = action(() => {
   return start();
 });
 $("ask").onsubmit = action(ask);
-$("restart").onclick = () => {
+$("restart").onclick = $("asking-scope").onchange = () => {
   messages = [];
   $("turns").replaceChildren();
 };
@@ -235,6 +253,7 @@ $("more").onclick = action(() => {
   return showFacts();
 });
 $("file").onchange = action(previewImport);
-$("export").onclick = action(exportFacts);
+$("export").onclick = action(() => exportFacts("csv"));
+$("export-workbook").onclick = action(() => exportFacts("xlsx"));
 $("reload").onclick = action(showHits);
 action(start)();

@@ -1,0 +1,197 @@
+"""What an add or an import would change. Nothing here writes."""
+
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+
+from disco_edit.core.facts import (
+    REACH,
+    Fact,
+    checksum,
+    completed,
+    exported_checksum,
+    identity,
+    inheriting,
+    normalised,
+    omitted_fields,
+)
+from disco_edit.core.text import mentions
+from disco_edit.store.store import Change, Plan, Store
+
+_OPEN_CLAIMS = """
+    SELECT claims.id, fact, claims.source, scope FROM claims JOIN versions ON versions.id = fact
+    WHERE open ORDER BY fact
+"""
+
+
+def plan_add(fact: Fact, store: Store, replaces: int | None = None) -> Plan:
+    """The fact becomes the newest, even if it is there already."""
+    with store.transaction():
+        named = None if replaces is None else store.get(replaces)
+        given = inheriting(replace(fact, id=0, time=None), named, REACH)
+        alike = store.alike(given)
+    same = _version(given, alike, named)
+    fact, old = completed(given, same, named), _distinct(named, same)
+    if old == (fact,):
+        return Plan([Change(replace(fact, id=old[0].id), (), (given.source,))])
+    return Plan([Change(fact, old, (fact.source,))])
+
+
+def plan_import(facts: Iterable[Fact], store: Store | None, matching: Collection[str] = ()) -> Plan:
+    """Of several versions of one fact, the last is kept. None is a memory not yet made.
+
+    The stored passages of the `matching` documents, and of their folder, go if `facts` lacks them.
+    """
+    store, plan, facts = store or Store(None, create_for="a preview"), Plan([]), list(facts)
+    with store.transaction():
+        rows, origins = [], {}
+        for fact in facts:
+            origin = _origin(fact, store)
+            fact = inheriting(fact, origin, ("subject", *REACH))
+            if origin and store.among("in_use", [origin.id]):
+                origins[identity(fact)] = origin
+            elif origin and (later := store.other_versions(origin, "in_use")):
+                _add_row(plan, store, fact, (fact.source,), later[-1], superseded=True)
+                continue
+            rows.append(fact)
+        latest, skipped = _latest(rows)
+        listed, taken = {identity(fact) for fact, _ in latest}, set[int]()
+        for fact, sources in latest:
+            # A stored fact that has a row of its own is no version of any other row.
+            origin, alike = origins.get(identity(fact)), store.alike(fact)
+            free = {
+                old.id
+                for old in filter(None, (origin, *alike))
+                if identity(old) == identity(fact)
+                or (old.id not in taken and identity(old) not in listed)
+            }
+            origin = origin if origin and origin.id in free else None
+            same = _version(fact, [old for old in alike if old.id in free], origin)
+            taken.update(old.id for old in _distinct(origin, same))
+            is_older = bool(same and not origin and _is_before(fact.time, same.time))
+            _add_row(plan, store, fact, sources, same, origin, is_older)
+        if matching:
+            _withdraw(plan, store, matching, {f.scope for f in facts if f.source in matching})
+        return replace(plan, skipped=skipped, repeated=_is_repeated(plan, store))
+
+
+def _add_row(
+    plan: Plan,
+    store: Store,
+    given: Fact,
+    sources: tuple[str | None, ...],
+    same: Fact | None,
+    origin: Fact | None = None,
+    superseded: bool = False,
+) -> None:
+    """A file does not list what its first import made outdated, and a second must keep that."""
+    old, stored = _distinct(origin, same), origin or same
+    earlier = store.other_versions(stored, "retired") if stored and stored.outdated else []
+    keeps_time = not stored or (not origin and _is_before(stored.time, given.time))
+    fact = completed(given, stored, earlier=earlier) if stored else given
+    fact = replace(fact, id=0, time=given.time if keeps_time else None)
+    if old == (fact,):
+        plan.unchanged.append(Change(old[0], (), sources))
+    elif superseded:
+        plan.superseded.append((given, old[0]))
+    else:
+        plan.changes.append(Change(fact, old, (*filter(None, sources), fact.source)))
+
+
+def _version(fact: Fact, alike: Sequence[Fact], named: Fact | None) -> Fact | None:
+    """Of the facts with its prompt, scope and dates, the one that this fact is a version of.
+
+    A missing subject agrees with one that the prompt names, or whose fact has the same target.
+    A subject that is left out also agrees with that of the only such fact.
+    """
+    left_out = not fact.subject and "subject" in omitted_fields(fact)
+    if left_out and named in alike:
+        return named
+    if exact := [old for old in alike if identity(old) == identity(fact)]:
+        return exact[0]
+    unnamed = [old for old in alike if not (old.subject and fact.subject)]
+    same_target = [old for old in unnamed if normalised(old.target) == normalised(fact.target)]
+    found = same_target or [old for old in unnamed if left_out or _names_subject(old, fact)]
+    return found[0] if len(found) == 1 else None
+
+
+def _names_subject(fact: Fact, other: Fact) -> bool:
+    """Whether only one of the two has a subject, which their prompt names."""
+    subjects = [one.subject for one in (fact, other) if one.subject]
+    return len(subjects) == 1 and mentions(fact.prompt, subjects[0])
+
+
+def _latest(
+    facts: Sequence[Fact],
+) -> tuple[list[tuple[Fact, tuple[str | None, ...]]], list[tuple[Fact, Fact]]]:
+    """The last version of each fact with the sources that have it, and the versions left out."""
+    groups: dict[tuple[str | None, ...], list[list[int]]] = {}
+    for number, fact in enumerate(facts):
+        alike = groups.setdefault(identity(replace(fact, subject=None)), [])
+        exact = [own for own in alike if identity(facts[own[-1]]) == identity(fact)]
+        loose = [own for own in alike if not fact.id and _names_subject(facts[own[-1]], fact)]
+        if found := exact or loose:
+            found[0].append(number)
+        else:
+            alike.append([number])
+    latest, skipped = [], []
+    for own in sorted((own for alike in groups.values() for own in alike), key=max):
+        versions = [facts[number] for number in own]
+        last = versions[-1]
+        latest.append((last, tuple(one.source for one in versions if str(one) == str(last))))
+        skipped += [(one, last) for one in versions if one != last]
+    return latest, skipped
+
+
+def _origin(fact: Fact, store: Store) -> Fact | None:
+    """The stored version that a row was exported from. Another memory's ids mean nothing here."""
+    for stored in store.among("versions", [fact.id]) if fact.id else ():
+        if given := exported_checksum(fact):
+            return stored if given == checksum(stored) else None
+        if (identity(fact), fact.time) == (identity(stored), stored.time):
+            return stored
+    return None
+
+
+def _withdraw(
+    plan: Plan, store: Store, matching: Collection[str], scopes: Collection[str | None]
+) -> None:
+    folders = tuple({source.partition("/")[0] + "/" for source in matching if "/" in source})
+    kept = {(one.fact.id, source) for one in plan.unchanged for source in one.sources}
+    staying = {one.fact.id for one in plan.unchanged}
+    staying |= {old.id for one in plan.changes for old in one.replaced}
+    documents, lost = set(matching), set()
+    for claim, fact, source, scope in store.query(_OPEN_CLAIMS):
+        is_theirs = source in documents or (source or "").startswith(folders)
+        if is_theirs and scope in (scopes or {None}) and (fact, source) not in kept:
+            plan.withdrawn.append(claim)
+            lost.add(fact)
+        else:
+            staying.add(fact)
+    plan.removed.extend(store.among("in_use", lost - staying))
+
+
+def _is_repeated(plan: Plan, store: Store) -> bool:
+    if plan.changes or plan.withdrawn:
+        return False
+    if not plan.unchanged:
+        return True
+    wanted = {(one.fact.id, source) for one in plan.unchanged for source in one.sources}
+    ids = {one.fact.id for one in plan.unchanged}
+    for [write] in store.query("SELECT write FROM claims WHERE open AND fact = ?", min(ids)):
+        claims = set(store.query("SELECT fact, source FROM claims WHERE open AND write = ?", write))
+        if wanted <= claims and ids == {fact for fact, _ in claims}:
+            return True
+    return False
+
+
+def _is_before(time: str | None, other: str | None) -> bool:
+    """False if either is unknown, as it is after a spreadsheet has rewritten it."""
+    with suppress(ValueError, TypeError):
+        return datetime.fromisoformat(time or "") < datetime.fromisoformat(other or "")
+    return False
+
+
+def _distinct(*facts: Fact | None) -> tuple[Fact, ...]:
+    return tuple({fact.id: fact for fact in facts if fact}.values())
