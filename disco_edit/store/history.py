@@ -1,5 +1,6 @@
 """The writes that made a memory. Taking one back, or restoring a version, is a write too."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from disco_edit.core.errors import InputError
@@ -110,9 +111,10 @@ def undo_write(store: Store, write: int | None = None) -> tuple[int, Contents]:
         undo, _ = store.start_write(None, undoes=write)
         store.switch(undo, to_open, [claim for own in to_close.values() for claim in own])
         done = contents(store, undo)
-        for fact in done.stored:
+        restored = {identity(fact): fact.id for fact in done.stored}
+        for fact in {identity(replace(one, subject=None)): one for one in done.stored}.values():
             for other in store.alike(fact):
-                if other.id != fact.id and identity(other) == identity(fact):
+                if restored.get(identity(other), other.id) != other.id:
                     raise InputError(
                         f"{store.name}: fact {other.id} has the prompt of a fact that write "
                         f"{write} replaced. Undo or remove it first."

@@ -25,6 +25,25 @@ _OPEN_CLAIMS = """
 """
 
 
+class _Alike:
+    """Facts by prompt, scope and dates, and then by subject. One prompt may have thousands."""
+
+    def __init__(self, store: Store | None = None) -> None:
+        self._store, self._groups = store, dict[tuple[str | None, ...], dict[str | None, Fact]]()
+
+    def group(self, fact: Fact) -> dict[str | None, Fact]:
+        if (key := identity(replace(fact, subject=None))) not in self._groups:
+            stored = self._store.alike(fact) if self._store else ()
+            self._groups[key] = {_subject(old): old for old in stored}
+        return self._groups[key]
+
+    def candidates(self, fact: Fact) -> list[Fact]:
+        """Those whose subject is the fact's own, or is missing from one of the two."""
+        group = self.group(fact)
+        subjects = (_subject(fact), "") if _subject(fact) else group
+        return [group[subject] for subject in subjects if subject in group]
+
+
 def plan_add(fact: Fact, store: Store, replaces: int | None = None) -> Plan:
     """The fact becomes the newest, even if it is there already."""
     with store.transaction():
@@ -57,9 +76,10 @@ def plan_import(facts: Iterable[Fact], store: Store | None, matching: Collection
             rows.append(fact)
         latest, skipped = _latest(rows)
         listed, taken = {identity(fact) for fact, _ in latest}, set[int]()
+        stored = _Alike(store)
         for fact, sources in latest:
             # A stored fact that has a row of its own is no version of any other row.
-            origin, alike = origins.get(identity(fact)), store.alike(fact)
+            origin, alike = origins.get(identity(fact)), stored.candidates(fact)
             free = {
                 old.id
                 for old in filter(None, (origin, *alike))
@@ -87,7 +107,7 @@ def _add_row(
 ) -> None:
     """A file does not list what its first import made outdated, and a second must keep that."""
     old, stored = _distinct(origin, same), origin or same
-    earlier = store.other_versions(stored, "retired") if stored and stored.outdated else []
+    earlier = store.linked(stored, "retired") if stored and stored.outdated else []
     keeps_time = not stored or (not origin and _is_before(stored.time, given.time))
     fact = completed(given, stored, earlier=earlier) if stored else given
     fact = replace(fact, id=0, time=given.time if keeps_time else None)
@@ -126,18 +146,15 @@ def _latest(
     facts: Sequence[Fact],
 ) -> tuple[list[tuple[Fact, tuple[str | None, ...]]], list[tuple[Fact, Fact]]]:
     """The last version of each fact with the sources that have it, and the versions left out."""
-    groups: dict[tuple[str | None, ...], list[list[int]]] = {}
-    for number, fact in enumerate(facts):
-        alike = groups.setdefault(identity(replace(fact, subject=None)), [])
-        exact = [own for own in alike if identity(facts[own[-1]]) == identity(fact)]
-        loose = [own for own in alike if not fact.id and _names_subject(facts[own[-1]], fact)]
-        if found := exact or loose:
-            found[0].append(number)
-        else:
-            alike.append([number])
+    seen, groups = _Alike(), dict[tuple[str | None, ...], list[Fact]]()
+    for fact in facts:
+        loose = (old for old in seen.candidates(fact) if not fact.id and _names_subject(old, fact))
+        earlier = (group := seen.group(fact)).get(_subject(fact)) or next(loose, None)
+        before = groups.pop(identity(group.pop(_subject(earlier)))) if earlier else []
+        before.append(fact)
+        group[_subject(fact)], groups[identity(fact)] = fact, before
     latest, skipped = [], []
-    for own in sorted((own for alike in groups.values() for own in alike), key=max):
-        versions = [facts[number] for number in own]
+    for versions in groups.values():
         last = versions[-1]
         latest.append((last, tuple(one.source for one in versions if str(one) == str(last))))
         skipped += [(one, last) for one in versions if one != last]
@@ -191,6 +208,10 @@ def _is_before(time: str | None, other: str | None) -> bool:
     with suppress(ValueError, TypeError):
         return datetime.fromisoformat(time or "") < datetime.fromisoformat(other or "")
     return False
+
+
+def _subject(fact: Fact) -> str:
+    return normalised(fact.subject or "")
 
 
 def _distinct(*facts: Fact | None) -> tuple[Fact, ...]:

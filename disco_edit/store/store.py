@@ -104,12 +104,17 @@ class Store(Database):
         values = normalised(fact.prompt), fact.scope, fact.valid_from, fact.valid_until
         return self.facts_from(f"{table} WHERE {same}", *values)
 
-    def other_versions(self, fact: Fact, table: str) -> list[Fact]:
+    def linked(self, fact: Fact, table: str) -> list[Fact]:
         """The fact's earlier and later versions, among those `in_use` or the `retired` ones."""
         with self.transaction():
-            linked = {number for [number] in self.query(schema.LINKED, fact.id, fact.id)}
-            same = {one.id for one in self.alike(fact, table) if identity(one) == identity(fact)}
-            return self.among(table, (linked | same) - {fact.id})
+            ids = {number for [number] in self.query(schema.LINKED, fact.id, fact.id)}
+            return self.among(table, ids - {fact.id})
+
+    def other_versions(self, fact: Fact, table: str) -> list[Fact]:
+        """As `linked`, and also those that were stored while no version was in use."""
+        with self.transaction():
+            same = [one for one in self.alike(fact, table) if identity(one) == identity(fact)]
+            return self.among(table, {f.id for f in (*self.linked(fact, table), *same)} - {fact.id})
 
     def put(self, plan: Plan, vectors: Mapping[Fact, bytes]) -> Plan:
         """Carry out a plan that was made in this transaction, and give its facts their ids."""

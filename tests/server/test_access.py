@@ -4,6 +4,7 @@ import io
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import pytest
+from fastapi import FastAPI
 from openpyxl import Workbook
 
 from disco_edit import InputError
@@ -48,10 +49,11 @@ def test_the_asking_key_cannot_list_or_change_facts(serve, memory):
 
 
 @pytest.mark.parametrize("through_a_proxy", [False, True])
-def test_a_request_has_the_scope_of_its_key(serve, memory, through_a_proxy):
+def test_a_request_has_the_scope_of_its_key(serve, run_app, memory, through_a_proxy):
     question, scopes = "How long is the free trial?", {"key-a": "a", "key-b": "b"}
     memory.add(question, "90 days", scope="a")
-    upstream = str(serve().base_url) if through_a_proxy else None
+    (silent := FastAPI()).post("/v1/{route:path}")(lambda route: {})
+    upstream = str(run_app(silent).base_url) if through_a_proxy else None
     http, named = serve(upstream, keys=("ask", "admin", scopes)), {"disco-edit-scope": "a"}
 
     def targets(headers, route="chat/completions"):
@@ -141,7 +143,7 @@ def test_bad_requests_for_facts_name_their_cause(serve, memory):
         (http.post("/facts", json={"prompt": "A.", "valid_from": "1/2/26"}), 400, "valid_from"),
         (http.post("/facts", json={"prompt": "x" * 2001}), 400, "2000"),
         (http.post("/facts", json={"prompt": "Who?", "answer": "Bo"}), 400, "answer"),
-        (http.post("/facts", json={"prompt": "Who?", "replaces": 10**30}), 404, "no fact"),
+        (http.post("/facts", json={"prompt": "A.", "replaces": 10**30}), 404, "no fact"),
         (http.delete("/facts/one"), 400, "number"),
         (http.get("/facts?limit=-1"), 400, "limit"),
         (http.post(f"/history/{10**30}/undo"), 404, "no write"),
