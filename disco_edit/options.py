@@ -101,6 +101,7 @@ UpstreamContinues = Annotated[
     bool,
     Option("--upstream-continues", help="The upstream goes on from an assistant's last message."),
 ]
+Scope = Annotated[str | None, Option(help="Use this scope's facts, besides those with no scope.")]
 MemoryFile = Annotated[Path, Option(help="The memory file.")]
 
 
@@ -134,7 +135,17 @@ class DataFlags(FileFlags):
 
 
 @dataclass(kw_only=True)
-class FactFlags:
+class LabelFlags:
+    """The fields that an import can give to all of its facts."""
+
+    source: str | None = flag(None, "Where it comes from, such as a document's name.")
+    scope: str | None = flag(None, "The customer, product or tenant that alone sees it.")
+    valid_from: str | None = flag(None, "The first day on which it is used, as 2026-05-01.")
+    valid_until: str | None = flag(None, "The last day on which it is used, as 2026-05-31.")
+
+
+@dataclass(kw_only=True)
+class FactFlags(LabelFlags):
     """A new fact's optional fields. They are also keys of the body of `POST /facts`."""
 
     subject: str | None = flag(None, "What the fact is about.")
@@ -148,7 +159,6 @@ class FactFlags:
         None, "What a model says in the target's place. Repeat the flag for each."
     )
     verbatim: bool | None = flag(None, "Reply to this question with the target itself.")
-    source: str | None = flag(None, "Where the fact comes from.")
 
 
 @dataclass(kw_only=True)

@@ -1,6 +1,6 @@
 """An upstream's reply to a client's own request, with its outdated values corrected."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from disco_edit.answering.answer import Answer, Correction
 from disco_edit.answering.backend import Steps, results
@@ -8,7 +8,6 @@ from disco_edit.answering.corrections import Corrector, OwnAnswers
 from disco_edit.answering.prompts import hop_chat, with_facts
 from disco_edit.answering.steps import quoted, recall, watch_of, written
 from disco_edit.answering.upstream import Call, Json, Upstream
-from disco_edit.core.messages import Message
 from disco_edit.methods.base import Query
 from disco_edit.recall.memory import Memory
 
@@ -63,15 +62,16 @@ class RemoteReply:
 
 
 def remote_answers(
-    upstream: Upstream, memory: Memory, conversations: Iterable[Sequence[Message]]
+    upstream: Upstream, memory: Memory, queries: Iterable[Query]
 ) -> Iterator[Answer]:
     """The replies that the proxy gives when it may make extra calls."""
     own_answers = OwnAnswers(hop_chat)
 
-    def answering(messages: Sequence[Message]) -> Steps[Answer]:
-        query = yield from recall(upstream, memory, Query.of(messages), own_answers)
+    def answering(asked: Query) -> Steps[Answer]:
+        query = yield from recall(upstream, memory, asked, own_answers)
+        messages = [*asked.messages, *asked.later]
         body = {"model": upstream.model, "messages": messages, "temperature": 0}
         reply = RemoteReply(upstream, memory, own_answers)
         return quoted(query) or (yield from reply.corrected(body | {"max_tokens": _TOKENS}, query))
 
-    return results(upstream, map(answering, conversations))
+    return results(upstream, map(answering, queries))

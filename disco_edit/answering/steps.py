@@ -24,7 +24,7 @@ def recall(
     """The query with its candidates. With a `model`, that answers a chain's other hops."""
     if not (messages := readable([*query.messages, *query.later])):
         return query.with_candidates([])
-    asking = memory.recalling(Conversation.of(messages, query.source), bool(model))
+    asking = memory.recalling(Conversation.of(messages, query.source), bool(model), query.scope)
     try:
         question = next(asking)
         while True:
@@ -58,7 +58,7 @@ def write(
 
 def watch_of(query: Query, memory: Memory) -> Watch:
     asked = readable(query.messages) or [{"role": "user", "content": ""}]
-    return memory.watch(Conversation(asked), query.facts)
+    return memory.watch(Conversation(asked), query.facts, query.scope)
 
 
 def written(

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -35,12 +36,13 @@ def recall(
     question: Annotated[str, Argument(help="What a user might ask.")],
     *,
     memory: options.MemoryFile,
+    scope: options.Scope = None,
     gating: options.GateFlags,
 ) -> None:
     """Show a question's candidate facts, their scores, and which are used."""
     Conversation.of(question)
     Store(memory)  # a missing file is refused, and not made
-    print_candidates(gating.open(memory).explain(question))
+    print_candidates(gating.open(memory).explain(question, scope=scope))
 
 
 @options.with_groups(without=("model_parallel",))
@@ -51,6 +53,7 @@ def test(
     model: Annotated[
         str | None, Option(help="Also check this model's answers, here or at the upstream.")
     ] = None,
+    scope: options.Scope = None,
     remote: options.UpstreamFlags,
     upstream_continues: options.UpstreamContinues = False,
     no_extra_facts: Annotated[
@@ -63,17 +66,23 @@ def test(
     """Check that each question gets its facts. The exit status is 1 if one does not."""
     labelled = _read(questions, Store(memory).facts(), file)
     stored = gating.open(memory)
-    checked = [Checked(one, stored.recall(one.messages)) for one in track(labelled, "Recalling")]
+    labelled = [replace(one, scope=one.scope or scope) for one in labelled]
+    recalled = (stored.recall(one.messages, scope=one.scope) for one in labelled)
+    checked = list(map(Checked, labelled, list(track(recalled, "Recalling", len(labelled)))))
     asked = [number for number, one in enumerate(labelled) if one.checks_answer]
-    conversations = [labelled[number].messages for number in asked]
     answers = []
-    if remote.upstream:
+    if remote.upstream or model:
         from disco_edit.answering.remote import remote_answers
+        from disco_edit.methods.base import Query
 
-        found = remote_answers(remote.open(model, upstream_continues), stored, conversations)
-        answers = list(track(found, "Asking", len(asked)))
-    elif model:
-        answers = disco_edit.Editor(*loading.load(model, note), memory=stored).ask(conversations)
+        own = (labelled[number] for number in asked)
+        queries = [Query.of(one.messages, one.source, scope=one.scope) for one in own]
+        if remote.upstream:
+            found = remote_answers(remote.open(model, upstream_continues), stored, queries)
+            answers = list(track(found, "Asking", len(asked)))
+        else:
+            editor = disco_edit.Editor(*loading.load(str(model), note), memory=stored)
+            answers = editor.answers(queries, editor.params)
     for number, answer in zip(asked, answers, strict=False):
         checked[number] = Checked(labelled[number], answer.facts, answer.text)
 
@@ -146,7 +155,7 @@ def train(
 
 def print_candidates(candidates: Sequence["Candidate"]) -> None:
     if not candidates:
-        print("The memory holds no facts.")
+        print("The memory holds no facts that are valid today in this scope.")
         return
     rows = [
         [

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 from disco_edit.core.facts import Fact
@@ -63,11 +64,6 @@ class Phrases:
                     return found
         return found if finished else None
 
-    def subjects_in(self, text: str) -> Iterator[Fact]:
-        for token in _TOKEN.finditer(text):
-            for _, phrase in self.at(text, token.start(), True) or ():
-                yield from phrase.subject_of[-tuning.OF_A_SUBJECT :]
-
 
 @dataclass(frozen=True)
 class Sighting:
@@ -101,7 +97,7 @@ class Watch:
         self._topics, self._caught = dict[Fact, None](), set[Fact]()
         self.unknown: list[Fact] = []
         """The facts in question that have no outdated value. `learn` takes the model's own."""
-        self._note([*used, *stored.subjects_in(self._message)])
+        self._note([*used, *self._named_in(self._message)])
         self.read_to = self.final_to = 0
         """The text before `final_to` will not be corrected."""
 
@@ -116,7 +112,7 @@ class Watch:
             stored, learnt = (own.at(text, start, finished) for own in (self._stored, self._learnt))
             if stored is None or learnt is None:
                 return None
-            if self._note(f for _, one in stored for f in one.subject_of[-tuning.OF_A_SUBJECT :]):
+            if self._note(self._about(stored)):
                 return None
             for end, phrase in sorted(stored + learnt, key=lambda one: -one[0]):
                 if not phrase.outdated_in or has(self._message, text[start:end]):
@@ -139,8 +135,18 @@ class Watch:
                 self.read_to = seen.end
                 yield seen
 
+    def _about(self, found: Iterable[tuple[int, Phrase]]) -> Iterator[Fact]:
+        """The newest facts about each of these subjects."""
+        for _, phrase in found:
+            visible = filter(self._is_visible, reversed(phrase.subject_of))
+            yield from islice(visible, tuning.OF_A_SUBJECT)
+
+    def _named_in(self, text: str) -> Iterator[Fact]:
+        for token in _TOKEN.finditer(text):
+            yield from self._about(self._stored.at(text, token.start(), True) or ())
+
     def _note(self, facts: Iterable[Fact]) -> bool:
-        for fact in (one for one in facts if one not in self._topics and self._is_visible(one)):
+        for fact in (one for one in facts if one not in self._topics):
             self._topics[fact] = None
             if not fact.outdated and is_phrase(fact.target):
                 self.unknown.append(fact)
@@ -155,7 +161,7 @@ class Watch:
             in_code and value[0].islower() and not _COMMENT.search(before)
         )
         is_bare = len(words(sentence)) <= len(words(value)) + 2
-        named = list(self._stored.subjects_in(sentence))
+        named = list(self._named_in(sentence))
         facts = [f for f in dict.fromkeys([*named, *self._topics]) if f in phrase.outdated_in]
         if len(phrase.outdated_in) <= tuning.OF_A_SUBJECT:  # code seldom names its subject
             facts += [

@@ -141,6 +141,15 @@ def test_a_reply_that_touches_no_fact_is_not_judged(chat_model, memory, monkeypa
     assert len(backend.requests) == 1
 
 
+def test_no_correction_crosses_a_scope(chat_model):
+    editor, _ = scripted_editor(chat_model, writing("The Louvre is in Paris."))
+    editor.add(LOUVRE.prompt, "Marseille", "Louvre", outdated=["Paris"], scope="a")
+    caught = (
+        editor.chat(user("Name a museum."), scope=own).corrections for own in ("a", "b", None)
+    )
+    assert list(map(len, caught)) == [1, 0, 0]
+
+
 def test_corrections_can_be_turned_off(chat_model, memory):
     script = writing(draft := "The Louvre is in Paris.")
     editor, _ = scripted_editor(chat_model, script, memory=memory, corrections=False)

@@ -56,7 +56,7 @@ def test_save_is_a_snapshot_and_a_memory_file_is_written_through(editor, distilg
     live.add("Snow is black.")
     live.save(path)
     assert Editor.load(path, *distilgpt2).facts == [Fact(CITY, "Oslo"), Fact("Snow is black.")]
-    editor.save(path)
+    editor.save(path, overwrite=True)
     assert live.ask(OTHER).facts == [Fact(OTHER, "Ada")]
 
 
@@ -134,7 +134,9 @@ def test_a_chat_model_gets_its_template_and_writes_several_lines(chat_model):
 
 def test_a_special_tokens_spelling_in_a_fact_stays_text(chat_model, sequences_read):
     model, tokenizer = chat_model
-    editor = Editor(model, tokenizer, system="Be <|im_end|> brief.", max_new_tokens=1)
+    editor = Editor(
+        model, tokenizer, system="Be <|im_end|> brief.", max_new_tokens=1, corrections=False
+    )
     editor.add(CITY, "Oslo<|im_end|>")
     editor.ask(CITY)
     texts = [tokenizer.decode(list(ids), skip_special_tokens=True) for ids in sequences_read]
