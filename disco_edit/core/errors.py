@@ -1,7 +1,7 @@
 """The error that bad input raises, and the helpers that word it, also for one field of a record."""
 
 import reprlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
 
@@ -37,6 +37,16 @@ class UpstreamError(InputError):
         self.late = late
 
 
+class TableRecord(str):
+    """How a message names a record of a table. It also knows where the sheet shows the record."""
+
+    row: str
+    columns: Mapping[str, str]
+    """For each field, the letter of its column."""
+    problem: str
+    """Why the row's cells cannot be trusted, or nothing."""
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that names the choice nearest to a wrong `word`, or else every choice."""
     known = list(dict.fromkeys(choices))
@@ -64,6 +74,9 @@ def field_name(path: FieldPath) -> str:
 
 def field_error(where: str, path: FieldPath, problem: str) -> InputError:
     field = f"field {field_name(path)!r}: " if path else ""
+    if isinstance(where, TableRecord):
+        column = where.columns.get(field_name(path[:1]))
+        problem += f" See {where.row}, column {column}." if column else f" See {where.row}."
     return InputError(f"{where}: {field}{problem}")
 
 

@@ -14,6 +14,7 @@ from disco_edit.core.facts import OPTIONAL
 from disco_edit.core.files import BUNDLED
 from disco_edit.datasets.catalog import EDITS, locate
 from disco_edit.datasets.records import DETAILS, Edit, Probe
+from disco_edit.formats.blocks import FULL_STOP
 from disco_edit.formats.sources import (
     Aliases,
     Boolean,
@@ -29,8 +30,6 @@ from disco_edit.formats.sources import (
 from disco_edit.formats.tables import Schema
 
 Groups = dict[str, tuple[Probe, ...]]
-
-FULL_STOP = re.compile(r"[.!。！][\"'”’)]*\s*$")
 
 # Fields of the benchmarks and of EasyEdit that nothing here needs.
 _UNUSED = (

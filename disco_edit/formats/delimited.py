@@ -14,17 +14,22 @@ from disco_edit.formats.tables import (
     HEADER_WITHIN,
     Row,
     Schema,
+    column_name,
     header_rank,
     no_header,
     warn_of_skipped,
     without_emphasis,
 )
+from disco_edit.formats.typos import QUOTED, swallows_rows, with_split_cells
 
-_QUOTED = re.compile(r'"[^"]*(?:""[^"]*)*"')
 _RULE = re.compile(r"[-=+:|\s]+")  # under the header of a table that is drawn with pipes
 _FENCE = re.compile(r"```\w*\s*")
 _PROSE_COMMA = re.compile(r'[^\s,"], +[^\s,"]')
 _THOUSANDS = re.compile(r"\d,\d{3}\b")
+
+
+class _BadRow(Exception):
+    """The problem of a row whose cells cannot be told apart."""
 
 
 class Header(NamedTuple):
@@ -51,18 +56,27 @@ def delimited_rows(text: str, origin: str, schema: Schema) -> list[Row]:
         Row(f"line {header.line + 1}", header.cells),
         origin,
     )
-    rows, written, start = [], [], header.line
+    rows, written, start, number = [], [], header.line, header.line
+    is_export = {"id", "time"} <= set(map(column_name, header.cells))
+    typed = schema.typed and not is_export
     while start < len(lines):
-        place = f"line {start + 1}"
-        cells, count = _row(lines, start, header, f"{origin}: {place}")
+        number += 1  # a spreadsheet counts a cell of several lines as one row
+        place = f"row {number}, " * (number != start + 1) + f"line {start + 1}"
+        try:
+            (cells, count), problem = _row(lines, start, header, typed), ""
+        except _BadRow as error:
+            cells, count, problem = [lines[start]], 1, str(error)
         is_rule = header.delimiter == "|" and _RULE.fullmatch(lines[start])
         if any(cells) and not (is_rule or _FENCE.fullmatch(lines[start])):
-            rows.append(Row(place, cells))
+            rows.append(Row(place, cells, problem))
             written.append("".join(lines[start : start + count]))
         start += count
-    if header.delimiter == ",":
-        _refuse_split_text(rows, written, origin)
-    return rows
+    if rows[0].problem:
+        raise InputError(f"{origin}: {rows[0].place}: {rows[0].problem}")
+    if header.delimiter != ",":
+        return rows
+    rows = _with_uneven_rows(rows, written)
+    return with_split_cells(rows, written) if typed else rows
 
 
 def _lines(text: str) -> Iterator[str]:
@@ -95,7 +109,7 @@ def _markdown_cells(line: str) -> list[str]:
     return [without_emphasis(cell.strip().replace("\\|", "|")) for cell in cells]
 
 
-def _row(lines: Sequence[str], start: int, header: Header, where: str) -> tuple[list[str], int]:
+def _row(lines: Sequence[str], start: int, header: Header, typed: bool) -> tuple[list[str], int]:
     """The cells of the row that starts on a line, and the number of lines that it takes."""
     delimiter, first = header.delimiter, lines[start]
     if _is_markdown(lines[header.line], delimiter):
@@ -103,50 +117,60 @@ def _row(lines: Sequence[str], start: int, header: Header, where: str) -> tuple[
     rest = (lines[index] for index in range(start, len(lines)))
     reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
-        cells = [cell.strip() for cell in next(reader)]
+        raw = next(reader)
     except csv.Error:
-        return _typed_cells(first, delimiter, where), 1
+        return _typed_cells(first, delimiter), 1
+    cells = [cell.strip() for cell in raw]
     # Hardly any cell holds a tab, so quotes around one are more likely a part of the text.
-    if delimiter == "\t" and any("\t" in cell for cell in cells):
+    if delimiter == "\t" and any("\t" in cell for cell in raw):
         last = lines[start + reader.line_num - 1]
         if first.count("\t") == last.count("\t") < len(header.cells):
-            return _typed_cells(first, delimiter, where), 1
+            return _typed_cells(first, delimiter), 1
         if reader.line_num > 1:
-            raise InputError(
-                f"{where}: a quote opens here and closes on line {start + reader.line_num}, with "
+            raise _BadRow(
+                f"a quote opens here and closes on line {start + reader.line_num}, with "
                 'tabs between. If it is a part of the text, quote its cell and write it as "". '
                 "If these lines are one row, take the tabs out of its cells."
             )
+    if typed and reader.line_num > 1 and any(swallows_rows(cell, delimiter) for cell in raw):
+        raise _BadRow(
+            f"a quote opens here and closes on line {start + reader.line_num}, and the lines "
+            "between look like rows. Close the quote, or write out what a ditto mark stands for. "
+            "If these lines are one cell, save the sheet as .xlsx."
+        )
     return cells, reader.line_num
 
 
-def _typed_cells(line: str, delimiter: str, where: str) -> list[str]:
+def _typed_cells(line: str, delimiter: str) -> list[str]:
     """The cells of a line in which quotes are text, as in `"Jaws" was directed by`."""
     cells = [cell.strip() for cell in line.split(delimiter)]
     if max(map(len, cells)) > (limit := csv.field_size_limit()):
-        raise InputError(f"{where}: a cell is longer than the limit of {limit:,} characters.")
+        raise _BadRow(f"a cell is longer than the limit of {limit:,} characters.")
     for cell in cells if delimiter != "\t" else ():
-        if cell.count('"') % 2 or (cell[:1] == cell[-1:] == '"' and not _QUOTED.fullmatch(cell)):
-            raise InputError(
-                f"{where}: a cell's quotes do not close, or the cell is too long. End a quoted "
+        if cell.count('"') % 2 or (cell[:1] == cell[-1:] == '"' and not QUOTED.fullmatch(cell)):
+            raise _BadRow(
+                "a cell's quotes do not close, or the cell is too long. End a quoted "
                 'cell with " just before the delimiter, and write a quote inside it as "".'
             )
-    return [cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell for cell in cells]
+    return [cell[1:-1].replace('""', '"') if QUOTED.fullmatch(cell) else cell for cell in cells]
 
 
-def _refuse_split_text(rows: Sequence[Row], written: Sequence[str], origin: str) -> None:
+def _with_uneven_rows(rows: list[Row], written: Sequence[str]) -> list[Row]:
     """Where rows differ in length, their length cannot show that a comma has split a cell."""
     width = len(rows[0].cells)
-    if all(len(row.cells) == width for row in rows):
-        return
-    spaced = _PROSE_COMMA.search(written[0])
+    if all(len(row.cells) == width or row.problem for row in rows):
+        return rows
+    spaced, checked = _PROSE_COMMA.search(written[0]), rows[:1]
     for row, text in zip(rows[1:], written[1:], strict=True):
-        bare = _QUOTED.sub('""', text)
-        if (not spaced and _PROSE_COMMA.search(bare)) or (
-            len(row.cells) > width and _THOUSANDS.search(bare)
+        bare = QUOTED.sub('""', text)
+        if not row.problem and (
+            (not spaced and _PROSE_COMMA.search(bare))
+            or (len(row.cells) > width and _THOUSANDS.search(bare))
         ):
-            raise InputError(
-                f"{origin}: {row.place}: the header has {width} cells and this row "
-                f"{len(row.cells)}, and one of its commas may be a part of the text. Put double "
-                "quotes around text that holds a comma, and no space after a comma between cells."
+            row = row._replace(
+                problem=f"the header has {width} cells and this row {len(row.cells)}, and one of "
+                "its commas may be a part of the text. Put double quotes around text that holds "
+                "a comma, and no space after a comma between cells."
             )
+        checked.append(row)
+    return checked

@@ -19,7 +19,9 @@ from disco_edit.formats.tables import (
     Schema,
     column_name,
     list_items,
+    refuse_all,
     refuse_error_values,
+    row_error,
     table_records,
 )
 
@@ -41,32 +43,45 @@ def looks_like_json(text: str) -> bool:
 
 
 def read_records(path: Path, schema: Schema, encoding: str | None = None) -> tuple[Records, bool]:
-    """A file's records, and whether they are the rows of a table."""
+    """A file's records, and whether they are the rows of a table.
+
+    With a `typed` schema the bad rows are among them, and the caller asks `row_error` of each.
+    """
     origin, suffix, is_table = str(path), suffix_of(path), True
-    records: list[Any]
+    records: list[tuple[str, Any]]
     if suffix in _OTHER_SPREADSHEETS:
         raise InputError(f"{path}: {suffix} files are not read. Save it as .xlsx or 'CSV UTF-8'.")
     if suffix in workbooks.SUFFIXES:
-        records = list(table_records(workbooks.workbook_rows(path, schema), origin, schema))
+        records = list(table_records(workbooks.workbook_tables(path, schema), origin, schema))
     elif not (text := read_text(path, encoding)).strip():
         records = []
     elif suffix in (".json", ".jsonl") or (
         suffix not in (".csv", ".tsv") and looks_like_json(text)
     ):
-        records, is_table = _unwrapped(json_records(text, origin), origin, schema), False
+        values = _unwrapped(json_records(text, origin), origin, schema)
+        records, is_table = list(_numbered(values, origin)), False
     else:
-        records = list(table_records(delimited_rows(text, origin, schema), origin, schema))
+        records = list(table_records([delimited_rows(text, origin, schema)], origin, schema))
     if not records:
         raise InputError(f"{path}: holds no records. Add at least one.")
+    if not schema.typed:
+        refuse_all(filter(None, (row_error(where) for where, _ in records)))
     if schema.columns:
-        _refuse_absent_columns(records, origin, schema)
-    return named_records(records, origin, schema), is_table
+        _refuse_absent_columns([record for _, record in records], origin, schema)
+    return _named(records, schema), is_table
 
 
 def named_records(records: Iterable[object], origin: str, schema: Schema) -> Records:
     """Number the records, and give their fields the usual spelling."""
-    for number, record in enumerate(records, start=1):
-        where = f"{origin}: record {number}"
+    return _named(_numbered(records, origin), schema)
+
+
+def _numbered(records: Iterable[object], origin: str) -> Iterator[tuple[str, object]]:
+    return ((f"{origin}: record {number}", record) for number, record in enumerate(records, 1))
+
+
+def _named(records: Iterable[tuple[str, object]], schema: Schema) -> Records:
+    for where, record in records:
         if schema.plain_text and isinstance(record, str):
             record = {schema.fields[0]: record}
         if not isinstance(record, Mapping):

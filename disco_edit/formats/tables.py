@@ -7,12 +7,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple
 
-from disco_edit.core.errors import COLUMN_ADVICE, InputError, field_error, suggest
+from disco_edit.core.errors import COLUMN_ADVICE, InputError, TableRecord, field_error, suggest
 
 HEADER_WITHIN = 20  # lines
 DELIMITERS = ",;\t|"
+MAX_LISTED = 20  # bad rows or files in one message
 
 _SURE = 2  # the highest rank of a header
 # #N/A, #REF!, #DIV/0! and the rest, also as Excel translates them and LibreOffice writes them.
@@ -41,6 +43,8 @@ class Schema:
     """For a field, the column that the user chose."""
     plain_text: bool = False
     """Whether a JSON string is a record too, with the first field alone."""
+    typed: bool = False
+    """Whether people keep the table by hand. Then typos are looked for and each sheet is read."""
 
     @cached_property
     def names(self) -> set[str]:
@@ -51,6 +55,12 @@ class Schema:
     def first_names(self) -> set[str]:
         first = self.fields[0]
         return {first, self.columns.get(first, first), *self.synonyms.get(first, ())}
+
+    def column(self, written: str) -> str:
+        """The name of a table's column, which may be `Questions` for `question`."""
+        name = column_name(written)
+        is_plural = name in ("questions", "answers") and name not in self.names
+        return name[:-1] if is_plural and name[:-1] in self.names else name
 
     def with_columns(self, columns: Mapping[str, str] | None) -> "Schema":
         fields = {name: own for own in self.fields for name in (own, *self.synonyms.get(own, ()))}
@@ -80,11 +90,27 @@ class Row(NamedTuple):
     place: str
     """How a message names the row, such as `line 3`."""
     cells: list[str]
+    problem: str = ""
+    """Why its cells cannot be trusted."""
+
+
+def column_letter(index: int) -> str:
+    """A for 0, and AA for 26."""
+    return (column_letter(index // 26 - 1) if index >= 26 else "") + chr(ord("A") + index % 26)
+
+
+def refuse_all(errors: Iterable[InputError]) -> None:
+    """Raise one error with a line for each of these, up to a limit, if there are any."""
+    if lines := [str(error) for error in islice(errors, MAX_LISTED + 1)]:
+        lines[MAX_LISTED:] = [
+            f"Only the first {MAX_LISTED} are listed." for _ in lines[MAX_LISTED:]
+        ]
+        raise InputError("\n".join(lines))
 
 
 def header_rank(cells: Sequence[str], schema: Schema) -> int:
     """`_SURE` for a header, 1 for a row that is the header if no other is, and otherwise 0."""
-    names = {column_name(cell) for cell in cells if cell}
+    names = {schema.column(cell) for cell in cells if cell}
     known = names & schema.names
     if len(known) > 1 or (len(names) > 1 and known & schema.first_names):
         return _SURE
@@ -113,34 +139,59 @@ def warn_of_skipped(above: Iterable[Row], header: Row, origin: str) -> None:
         )
 
 
-def table_records(rows: Iterable[Row], origin: str, schema: Schema) -> Iterator[dict[str, str]]:
-    """The first row is the header. A later header, where files were joined, takes over from it."""
-    header: list[str] = []
+def table_records(
+    tables: Iterable[Iterable[Row]], origin: str, schema: Schema
+) -> Iterator[tuple[TableRecord, dict[str, str]]]:
+    """A table's first row is its header. A later one, where files were joined, takes over."""
     number = 0
-    for row in (row for row in rows if any(row.cells)):
-        if not header or _is_another_header(row, header, origin, schema):
-            header = _names(row, origin, schema)
-            continue
-        number += 1
-        where = f"{origin}: record {number}, {row.place}"
-        if any(row.cells[len(header) :]):
-            raise InputError(
-                f"{where}: the header has {len(header)} cells and this row {len(row.cells)}. Name "
-                "each column, and in a text file put double quotes around a cell that holds the "
-                "delimiter."
+    for rows in tables:
+        header: list[str] = []
+        for row in (row for row in rows if any(row.cells)):
+            if not header or _is_another_header(row, header, origin, schema):
+                header = _names(row, origin, schema)
+                letters = _letters(header, schema)
+                continue
+            number += 1
+            where = TableRecord(f"{origin}: record {number}")
+            where.row, where.columns = row.place, letters
+            where.problem = row.problem or _stray_cell(row.cells, header)
+            named = zip(header, [*row.cells, *[""] * len(header)], strict=False)
+            yield where, {name: cell for name, cell in named if name}
+
+
+def row_error(where: str) -> InputError | None:
+    """The refusal of a record whose cells cannot be trusted."""
+    if isinstance(where, TableRecord) and where.problem:
+        return InputError(f"{where}, {where.row}: {where.problem}")
+    return None
+
+
+def _stray_cell(cells: Sequence[str], header: Sequence[str]) -> str:
+    if any(cells[len(header) :]):
+        return (
+            f"the header has {len(header)} cells and this row {len(cells)}. Name each column, and "
+            "in a text file put double quotes around a cell that holds the delimiter."
+        )
+    for index, (name, cell) in enumerate(zip(header, cells, strict=False)):
+        is_row_index = index == 0 and cell.isdigit()  # as pandas and R write it
+        if cell and not name and not is_row_index:
+            return (
+                f"column {index + 1} ({column_letter(index)}) has no name. Name it in the header."
             )
-        named = list(zip(header, [*row.cells, *[""] * len(header)], strict=False))
-        for position, (name, cell) in enumerate(named, 1):
-            is_row_index = position == 1 and cell.isdigit()  # as pandas and R write it
-            if cell and not name and not is_row_index:
-                raise InputError(f"{where}: column {position} has no name. Name it in the header.")
-        yield {name: cell for name, cell in named if name}
+    return ""
+
+
+def _letters(header: Sequence[str], schema: Schema) -> dict[str, str]:
+    """The letter of each field's column, under all the names of the field."""
+    letters = schema.renamed({name: column_letter(n) for n, name in enumerate(header)})
+    read = letters.keys() & schema.synonyms.keys()
+    return {other: letters[name] for name in read for other in schema.synonyms[name]} | letters
 
 
 def _names(row: Row, origin: str, schema: Schema) -> list[str]:
     """A column that nothing reads may be repeated, and gets its position as a suffix."""
     names, seen = [], set()
-    for position, name in enumerate(map(column_name, row.cells), 1):
+    for position, name in enumerate(map(schema.column, row.cells), 1):
         if name in seen and name in schema.names:
             raise InputError(f"{origin}: {row.place}: column {name!r} is given twice. Keep one.")
         names.append(f"{name}_in_column_{position}" if name and name in seen else name)
@@ -151,7 +202,7 @@ def _names(row: Row, origin: str, schema: Schema) -> list[str]:
 def _is_another_header(row: Row, header: Sequence[str], origin: str, schema: Schema) -> bool:
     """A row that is only partly like a header is refused."""
     cells = [cell for cell in row.cells if cell]
-    names = {column_name(cell) for cell in cells}
+    names = set(map(schema.column, cells))
     if names & schema.first_names and all(n in schema.names or n in header for n in names):
         return True
     if len(cells) == 1:  # a header with another delimiter

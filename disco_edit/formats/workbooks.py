@@ -16,6 +16,7 @@ from disco_edit.formats.tables import (
     HEADER_WITHIN,
     Row,
     Schema,
+    column_name,
     header_rank,
     no_header,
     warn_of_skipped,
@@ -47,14 +48,14 @@ def unpacked_size(path: Path) -> int:
         return sum(part.file_size for part in archive.infolist())
 
 
-def workbook_rows(path: Path, schema: Schema) -> list[Row]:
-    """The header and the rows under it, from the one visible sheet that has a header."""
+def workbook_tables(path: Path, schema: Schema) -> list[list[Row]]:
+    """The header and the rows under it, for each visible sheet that is read."""
     if unpacked_size(path) > MAX_UNPACKED:
         raise InputError(
             f"{path}: holds more than {MAX_UNPACKED // 2**20} MiB when unpacked, which is the "
             "limit. Save the sheet as 'CSV UTF-8'."
         )
-    sheets = _sheets(path)
+    sheets, hidden = _sheets(path)
     ranks = {
         title: [header_rank(row.cells, schema) for row in rows[:HEADER_WITHIN]]
         for title, rows in sheets.items()
@@ -62,15 +63,32 @@ def workbook_rows(path: Path, schema: Schema) -> list[Row]:
     if not (best := max((rank for own in ranks.values() for rank in own), default=0)):
         top = (row.cells for rows in sheets.values() for row in rows[:HEADER_WITHIN])
         raise no_header(str(path), top, schema)
-    title, *others = (title for title, own in ranks.items() if best in own)
-    if others:
+    starts = {title: own.index(best) for title, own in ranks.items() if best in own}
+    if schema.typed:  # a sheet of sentences has one column
+        firsts = {title: rows[0].cells for title, rows in sheets.items() if rows}
+        single = (
+            t for t, cells in firsts.items() if column_name("".join(cells)) in schema.first_names
+        )
+        starts = dict.fromkeys(single, 0) | starts
+    elif len(starts) > 1:
         raise InputError(
-            f"{path}: the sheets {', '.join(map(repr, (title, *others)))} each have a table. "
+            f"{path}: the sheets {', '.join(map(repr, starts))} each have a table. "
             "Hide all but one of them, or save each in a file of its own."
         )
-    rows, start = sheets[title], ranks[title].index(best)
-    warn_of_skipped(rows[:start], rows[start], str(path))
-    return rows[start:]
+    unread = {title: rows for title, rows in sheets.items() if rows and title not in starts}
+    if schema.typed:
+        skipped = [*unread, *hidden]
+    else:
+        skipped = [title for title, rows in unread.items() if rows[1:] or rows[0].cells[1:]]
+    if skipped:
+        warnings.warn(
+            f"{path}: these sheets are skipped, since they are hidden or have no header: "
+            f"{', '.join(map(repr, skipped))}. To read one, show it and name its columns.",
+            stacklevel=2,
+        )
+    for title, start in starts.items():
+        warn_of_skipped(sheets[title][:start], sheets[title][start], str(path))
+    return [rows[starts[title] :] for title, rows in sheets.items() if title in starts]
 
 
 @contextmanager
@@ -87,7 +105,8 @@ def _errors(path: Path) -> Iterator[None]:
         ) from error
 
 
-def _sheets(path: Path) -> dict[str, list[Row]]:
+def _sheets(path: Path) -> tuple[dict[str, list[Row]], list[str]]:
+    """The rows of each visible sheet, and the titles of the hidden ones."""
     from openpyxl import load_workbook  # slow to import, and only workbooks need it
 
     with (
@@ -101,7 +120,8 @@ def _sheets(path: Path) -> dict[str, list[Row]]:
         warnings.filterwarnings("ignore", module="openpyxl")
         visible = [sheet for sheet in values.worksheets if sheet.sheet_state == "visible"]
         room = MAX_CELLS // max(1, len(visible))
-        return {s.title: list(_rows(s, formulas[s.title], path, room)) for s in visible}
+        hidden = [sheet.title for sheet in values.worksheets if sheet not in visible]
+        return {s.title: list(_rows(s, formulas[s.title], path, room)) for s in visible}, hidden
 
 
 def _rows(sheet: Any, formulas: Any, path: Path, room: int) -> Iterator[Row]:

@@ -3,32 +3,31 @@
 import csv
 import io
 import json
-import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from disco_edit.core.errors import InputError, field_error
 from disco_edit.core.facts import FIELDS, LISTS, OPTIONAL, Fact, checked_text, new_fact
-from disco_edit.core.files import read_text
 from disco_edit.core.text import QUESTION_WORD
 from disco_edit.datasets.catalog import EDITS, locate
-from disco_edit.datasets.edits import FULL_STOP, SCHEMA, parse_edits
+from disco_edit.datasets.edits import SCHEMA, parse_edits
 from disco_edit.datasets.records import facts_of
-from disco_edit.formats.delimited import find_header
-from disco_edit.formats.sources import Records, looks_like_json, read_records, suffix_of
+from disco_edit.formats.blocks import FULL_STOP, QUESTION_MARK
+from disco_edit.formats.sources import Records, read_records, suffix_of
 from disco_edit.formats.tables import (
     as_text,
-    column_name,
     list_items,
+    refuse_all,
     refuse_error_values,
+    row_error,
     without_apostrophe,
-    without_emphasis,
 )
+from disco_edit.ingest.documents import SUFFIXES, document_facts
 
-_SCHEMA = replace(SCHEMA, fields=(*SCHEMA.fields, "source"), plain_text=True)
+_SCHEMA = replace(SCHEMA, fields=(*SCHEMA.fields, "source"), plain_text=True, typed=True)
 _IN_EVERY_EXPORT = "id", "prompt", "target_new", "subject", "aliases", "source", "time"
 _EXPORTED = (
     *_IN_EVERY_EXPORT,
@@ -36,63 +35,72 @@ _EXPORTED = (
 )
 _OWN = {"source", "time", "replaced"}  # fields that only a memory's files have
 
-_RULE = re.compile(r"[-=_*~#+—─\s]+|```\w*")
-_UNDERLINE = re.compile(r"={3,}|-{3,}")
-_HEADING = re.compile(r"#+\s")
-_TITLE = re.compile(r"\*\*[^*]+\*\*|==.+==|--.+--|.*[:：]")
-# Before a digit, > and + may belong to the sentence. So may the number of a single line.
-_BULLET = re.compile(r"^(?:(?:[-*•]|[>+](?!\s+\d))\s+)+")
-_NUMBER = re.compile(r"^\d{1,3}[.)]\s+")
-_TAG = re.compile(r"<[!?/]?[A-Za-z][^<>]*>")
-_QUESTION = re.compile(r"[?？]$")
-_BARE_DELIMITER = re.compile(r"\||;\S|,[^\s\d]|\D,\d")
+_DITTO = '"', "''", "”", "〃", "„", "ditto"
 
 
 def read_facts(
     source: str, *, encoding: str | None = None, columns: Mapping[str, str] | None = None
 ) -> list[Fact]:
-    """The facts of an export or any edit file, or the sentences of a text file, one a line."""
+    """The facts of an export or any edit file, or the passages of a document or a folder."""
     path, schema = locate(source, EDITS), _SCHEMA.with_columns(columns)
-    may_be_prose = suffix_of(path) in (".txt", ".md") and not columns
-    if may_be_prose and _is_prose(text := read_text(path, encoding)):
-        facts = sentence_facts(text, source)
-    else:
-        facts = _record_facts(*read_records(path, schema, encoding))
+    if passages := document_facts(path, encoding, columns):
+        return passages
+    read, is_table = read_records(path, schema, encoding)
+    records = list(read)
+    try:
+        facts = _record_facts(_checked(records, is_table), is_table)
+    except InputError:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            refuse_all(_errors(records, is_table))
+        raise
+    _warn_of_added_columns(records, str(path))
     return [replace(fact, source=fact.source or Path(source).name) for fact in facts]
 
 
-def sentence_facts(text: str, origin: str) -> list[Fact]:
-    """Headings, rules and the marks of a list are left out. Tables and markup are refused."""
-    lines = [line.lstrip("\ufeff").strip() for line in text.splitlines()]
-    sentences, headings = {}, []
-    numbered = sum(bool(_NUMBER.match(line)) for line in lines) > 1 or "\n1. " in f"\n{text}"
-    for number, (line, below) in enumerate(zip(lines, [*lines[1:], ""], strict=False), 1):
-        if not line or _RULE.fullmatch(line):
-            continue
-        sentence = _BULLET.sub("", _NUMBER.sub("", line) if numbered else line)
-        if "\t" in sentence or line.startswith("|"):
-            raise _table_error(f"{origin}: line {number}: has tabs or pipes, as a table does.")
-        if _TAG.match(line):
-            raise InputError(f"{origin}: line {number}: is HTML or XML. Save it as plain text.")
-        if _is_heading(line, below):
-            headings.append(number)
-        else:
-            sentences[f"{origin}: line {number}"] = without_emphasis(sentence)
-    if not sentences:
-        raise InputError(f"{origin}: holds no sentences. Add at least one.")
-    if _is_table(list(sentences.values())):
-        first = next(iter(sentences.values()))
-        raise _table_error(f"{origin}: looks like a table, with the columns {first[:200]!r}.")
-    for where, sentence in sentences.items():
-        if _QUESTION.search(sentence):
-            raise InputError(
-                f"{where}: {sentence[:80]!r} is a question. Write the fact as a sentence, or use "
-                "a table with the columns prompt and target."
-            )
-    if headings:
-        numbers = ", ".join(map(str, headings[:20])) + ", and more" * (len(headings) > 20)
-        warnings.warn(f"{origin}: these lines are skipped as headings: {numbers}.", stacklevel=2)
-    return [new_fact(sentence, where=where) for where, sentence in sentences.items()]
+def _errors(records: Sequence[tuple[str, dict[str, Any]]], is_table: bool) -> Iterator[InputError]:
+    """Each record's error. That of a misspelt or missing column is given once."""
+    seen = set()
+    for where, fields in records:
+        try:
+            _record_facts(_checked([(where, fields)], is_table), is_table)
+        except InputError as error:
+            problem = str(error).removeprefix(where).partition(" See ")[0]
+            if problem not in seen:
+                yield error
+            if is_table and ("is missing" in problem or "is not known" in problem):
+                seen.add(problem)
+
+
+def _checked(records: Sequence[tuple[str, dict[str, Any]]], is_table: bool) -> Records:
+    """The records, unless one shows a slip of someone who edited the file."""
+    for where, fields in records:
+        if error := row_error(where):
+            raise error
+        target = fields.get("target_new")
+        if not _is_exported(fields):
+            if is_table and str(target).lower() in _DITTO:
+                raise field_error(where, ("target_new",), "is a ditto mark. Write the answer out.")
+        elif other := next(filter(fields.get, SCHEMA.synonyms["target_new"]), None):
+            problem = "is a second answer. Move it into 'target_new', and remove this column."
+            raise field_error(where, (other,), problem)
+        elif is_table and not target and not _is_statement(fields["prompt"], fields["source"]):
+            problem = "is empty. Fill in the answer, or end a whole sentence with a full stop."
+            raise field_error(where, ("target_new",), problem)
+        yield where, fields
+
+
+def _is_statement(prompt: str, source: str) -> bool:
+    """A document's passage may end in any way. Other text without a stop has lost its target."""
+    return bool(FULL_STOP.search(prompt)) or suffix_of(source) in SUFFIXES
+
+
+def _warn_of_added_columns(records: Sequence[tuple[str, dict[str, Any]]], origin: str) -> None:
+    exports = (fields for _, fields in records if _is_exported(fields))
+    filled = {name for fields in exports for name, value in fields.items() if value}
+    if unread := sorted(filled - {*FIELDS, *_OWN, "target_new"}):
+        names = ", ".join(map(repr, unread))
+        warnings.warn(f"{origin}: ignoring {names}, which an export does not have.", stacklevel=2)
 
 
 def exported(facts: Sequence[Fact], kind: str) -> str:
@@ -146,51 +154,13 @@ def _exported_fact(fields: Mapping[str, Any], where: str, is_table: bool) -> Fac
     values |= {name: list_items(values.get(name)) for name in LISTS}
     optional = {name: values.get(name) for name in OPTIONAL}
     fact = new_fact(values["prompt"], values["target_new"] or None, where=where, **optional)
-    if not fact.target and _is_question(fact.prompt):
+    is_passage = suffix_of(fact.source or "") in SUFFIXES
+    if not (fact.target or is_passage) and _is_question(fact.prompt):
         problem = "is empty, and the prompt is a question. Fill in the answer, or remove the row."
         raise field_error(where, ("target_new",), problem)
     return replace(fact, time=checked_text(where, "time", values["time"]) or None)
 
 
-def _is_prose(text: str) -> bool:
-    """Whether a text is neither JSON nor a table with a header."""
-    if not text.strip():
-        return True
-    header = find_header(text, _SCHEMA)
-    names = [column_name(cell) for cell in header.cells if cell]
-    known = [name for name in names if name in _SCHEMA.names]
-    is_table = len(known) > 1 or (names == known and _SCHEMA.first_names.intersection(known))
-    return not (is_table or looks_like_json(text))
-
-
 def _is_question(text: str) -> bool:
-    return bool(_QUESTION.search(text) or (QUESTION_WORD.match(text) and not _ends(text)))
-
-
-def _ends(text: str) -> bool:
-    return bool(FULL_STOP.search(text))
-
-
-def _is_heading(line: str, below: str) -> bool:
-    is_title = _TITLE.fullmatch(line) or _UNDERLINE.fullmatch(below)
-    return bool(_HEADING.match(line) or (is_title and not _ends(without_emphasis(line))))
-
-
-def _is_table(lines: Sequence[str]) -> bool:
-    """Every line has a delimiter that prose would not, or the first is a row of short names."""
-    if len(lines) < 2:
-        return False
-    if all(_BARE_DELIMITER.search(line) for line in lines):
-        return True
-    return not _ends(lines[0]) and any(
-        all(delimiter in line for line in lines)
-        and all(len(name.split()) <= 2 for name in lines[0].split(delimiter))
-        for delimiter in ",;"
-    )
-
-
-def _table_error(finding: str) -> InputError:
-    return InputError(
-        f"{finding} If it is one, give it a header with the columns prompt and target, "
-        "or say which columns to read with --column prompt=NAME --column target=NAME."
-    )
+    is_open = QUESTION_WORD.match(text) and not FULL_STOP.search(text)
+    return bool(QUESTION_MARK.search(text) or is_open)
