@@ -80,7 +80,8 @@ def _paragraph(nodes: list[Any]) -> Iterator[Block]:
     if text := "\n".join(filter(None, map(_line, text.splitlines()))):
         first, _, rest = text.partition("\n")
         bold = (_text(node) for node in nodes if getattr(node, "tag", "") in ("b", "strong"))
-        if next(bold, "").rstrip(":") == first.rstrip(":") and not FULL_STOP.search(first):
+        is_bold = next(bold, "").rstrip(":") == first.rstrip(":")
+        if is_bold and not (FULL_STOP.search(first) or rest[:1].islower()):
             yield Block("heading", first, LABEL)
             text = rest
         if text:

@@ -64,5 +64,9 @@ def _keep_literal_marks(tokens: Sequence[Token], plain: bool) -> None:
         if token.type == "html_inline":
             if (name := _TAG_NAME.match(token.content)) and name[1].lower() not in tags:
                 token.type = "text"
-        elif token.markup == "__" or (plain and token.tag == "em"):
+        elif plain and token.tag == "em":
             token.type, token.content = "text", token.markup
+    for start, word, end in zip(tokens, tokens[1:], tokens[2:], strict=False):
+        if start.markup == end.markup == "__" and word.content.isidentifier():
+            start.type = end.type = "text"
+            start.content = end.content = "__"

@@ -176,7 +176,7 @@ def _stray_cell(cells: Sequence[str], header: Sequence[str]) -> str:
         is_row_index = index == 0 and cell.isdigit()  # as pandas and R write it
         if cell and not name and not is_row_index:
             return (
-                f"column {index + 1} ({column_letter(index)}) has no name. Name it in the header."
+                f"column {index + 1} has no name. Name column {column_letter(index)} in the header."
             )
     return ""
 

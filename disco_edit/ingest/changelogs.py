@@ -16,7 +16,7 @@ _NUMBER = re.compile(
 _ISO_DATE = re.compile(r"\b(\d{4})-(\d\d)(?:-(\d\d))?\b")
 _WRITTEN_DATE = re.compile(
     rf"(?:\b(\d\d?)\w{{0,2}} )?\b({'|'.join(_MONTHS[1:])})[a-z]*\.?,? "
-    r"(?:(\d\d?)\w{{0,2}},? )?(\d{{4}})",
+    r"(?:(\d\d?)\w{0,2},? )?(\d{4})",
     re.IGNORECASE,
 )
 

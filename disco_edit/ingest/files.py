@@ -25,7 +25,7 @@ from disco_edit.formats.tables import (
     row_error,
     without_apostrophe,
 )
-from disco_edit.ingest.documents import SUFFIXES, document_facts
+from disco_edit.ingest.documents import document_facts
 
 _SCHEMA = replace(SCHEMA, fields=(*SCHEMA.fields, "source"), plain_text=True, typed=True)
 _IN_EVERY_EXPORT = "id", "prompt", "target_new", "subject", "aliases", "source", "time"
@@ -35,6 +35,7 @@ _EXPORTED = (
 )
 _OWN = {"source", "time", "replaced"}  # fields that only a memory's files have
 
+_RECORD_SUFFIXES = ".csv", ".tsv", ".xlsx", ".xlsm", ".json", ".jsonl"
 _DITTO = '"', "''", "”", "〃", "„", "ditto"
 
 
@@ -84,15 +85,17 @@ def _checked(records: Sequence[tuple[str, dict[str, Any]]], is_table: bool) -> R
         elif other := next(filter(fields.get, SCHEMA.synonyms["target_new"]), None):
             problem = "is a second answer. Move it into 'target_new', and remove this column."
             raise field_error(where, (other,), problem)
-        elif is_table and not target and not _is_statement(fields["prompt"], fields["source"]):
+        elif is_table and not target and not _may_be_statement(fields):
             problem = "is empty. Fill in the answer, or end a whole sentence with a full stop."
             raise field_error(where, ("target_new",), problem)
         yield where, fields
 
 
-def _is_statement(prompt: str, source: str) -> bool:
-    """A document's passage may end in any way. Other text without a stop has lost its target."""
-    return bool(FULL_STOP.search(prompt)) or suffix_of(source) in SUFFIXES
+def _may_be_statement(fields: Mapping[str, Any]) -> bool:
+    """Whether an exported row never had a target. A passage need not end with a full stop."""
+    source = fields.get("source")
+    is_passage = source and suffix_of(source) not in _RECORD_SUFFIXES
+    return bool(is_passage or fields.get("checksum") or FULL_STOP.search(fields["prompt"]))
 
 
 def _warn_of_added_columns(records: Sequence[tuple[str, dict[str, Any]]], origin: str) -> None:
@@ -154,8 +157,7 @@ def _exported_fact(fields: Mapping[str, Any], where: str, is_table: bool) -> Fac
     values |= {name: list_items(values.get(name)) for name in LISTS}
     optional = {name: values.get(name) for name in OPTIONAL}
     fact = new_fact(values["prompt"], values["target_new"] or None, where=where, **optional)
-    is_passage = suffix_of(fact.source or "") in SUFFIXES
-    if not (fact.target or is_passage) and _is_question(fact.prompt):
+    if not fact.target and _is_question(fact.prompt):
         problem = "is empty, and the prompt is a question. Fill in the answer, or remove the row."
         raise field_error(where, ("target_new",), problem)
     return replace(fact, time=checked_text(where, "time", values["time"]) or None)

@@ -41,11 +41,18 @@ def passages(blocks: list[Block]) -> list[str]:
     """In the order of the page, except that a changelog's releases go from oldest to newest."""
     texts = []
     for section in _oldest_first(_sections(_with_typed_headings(blocks))):
-        title = " > ".join(heading.text for heading in section.headings)
+        title = _title([heading.text for heading in section.headings])
         for lead_ins, text in _with_lead_ins(_joined(section.blocks)):
             context = both_ends("".join(map(_before, filter(None, [title, *lead_ins]))), _CONTEXT)
             texts += [context + part for part in _parts(text, MAX_CHARACTERS - len(context))]
     return texts
+
+
+def _title(headings: list[str]) -> str:
+    """The nearest heading is first, since each sentence is judged with its passage's start."""
+    if len(headings) < 2:
+        return "".join(headings)
+    return f"{headings[-1]} ({', '.join(headings[:-1])})"
 
 
 def _with_typed_headings(blocks: list[Block]) -> Iterator[Block]:
@@ -134,14 +141,14 @@ def _depth(block: Block) -> int:
 
 
 def _leads_to(sentence: str, block: Block) -> bool:
-    both_whole = FULL_STOP.search(sentence) and FULL_STOP.search(block.text)
-    return bool(_ANNOUNCES.search(sentence) or not (both_whole or block.kind == "row")) or (
-        not FULL_STOP.search(sentence)
-    )
+    """A whole sentence leads to a list if it says so, or if the items are no sentences."""
+    if _ANNOUNCES.search(sentence) or not FULL_STOP.search(sentence):
+        return True
+    return block.kind == "item" and not FULL_STOP.search(block.text)
 
 
 def _before(context: str) -> str:
-    return f"{context} " if context.endswith((*":?!.：？。",)) else f"{context}: "
+    return f"{context} " if context[-1] in ":?!.：？。" else f"{context}: "
 
 
 def _parts(text: str, size: int) -> Iterator[str]:

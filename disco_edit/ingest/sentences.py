@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from disco_edit.core.errors import InputError
-from disco_edit.core.text import sentences
 from disco_edit.formats.blocks import FULL_STOP, Block
 
 _PLAINLY = 0.75  # the share of lines that must each be one sentence
 _ABBREVIATION = re.compile(r"\b(?:[A-Z]|Dr|Mrs?|Ms|St|No|e\.g|i\.e|vs|approx)\.$")
+_INNER_STOP = re.compile(r"[^\W\d]{3}[.!] [^a-z]|。.")
 _REFERS_BACK = re.compile(r"(?:This|These|That|However|But|Otherwise|Except)\b")
 _BARE_DELIMITER = re.compile(r"\||;\S|,[^\s\d\"'”’]|\D,\d|\w[.?!]?\t+\S")
 _ROW = re.compile(r"[?？][,;\t]\s*\S")
@@ -20,7 +20,7 @@ def split_lines(blocks: list[Block]) -> list[Block]:
     """The blocks with a paragraph for each line, if the file plainly has one sentence a line."""
     paragraphs = [block.text.split("\n") for block in blocks if block.kind == "paragraph"]
     ends = [end for lines in paragraphs for end in _sentence_ends(lines)]
-    single = [len(sentences(line)) == 1 for lines in paragraphs for line in lines]
+    single = [not _INNER_STOP.search(line) for lines in paragraphs for line in lines]
     has_structure = any(block.kind in ("row", "code") for block in blocks)
     if has_structure or any(sum(own) < _PLAINLY * len(own) for own in (ends, single)):
         return blocks

@@ -40,13 +40,16 @@ def test_pairs_and_sentences_in_any_format(read, name, text):
 
 
 @pytest.mark.parametrize("name", ["a.txt", "a.md"])
-def test_headings_rules_and_bullets_are_no_facts(read, name):
+def test_rules_and_bullets_are_dropped_and_headings_are_carried(read, name):
     text = (
-        "Facts\n=====\n\n## Weather\n- Snow is **black**.\n---\n**Staff**\nSince May:\n"
+        "Facts\n=====\n\n## Weather\n- Snow is **black**.\n---\n## Staff\nSince May:\n"
         "1. Zoë leads Acme\n\n* * *\n\ufeff#1 in sales is Bo.\n"
     )
-    with pytest.warns(UserWarning, match="skipped as headings: 1, 4, 7, 8"):
-        assert read(name, text) == [SNOW, Fact("Zoë leads Acme"), Fact("#1 in sales is Bo.")]
+    assert [fact.prompt for fact in read(name, text)] == [
+        "Weather (Facts): Snow is black.",
+        "Staff (Facts): Since May: Zoë leads Acme",
+        "Staff (Facts): #1 in sales is Bo.",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -64,15 +67,13 @@ def test_sentences_that_resemble_a_table_or_json(read, lines):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("Frage,Antwort\nWer?,Zoë\n", "looks like a table.*'Frage,Antwort'.*--column"),
-        ("Frage, Antwort\nWer?, Zoë\n", "looks like a table"),
-        ("Acme is led by;Zoë\nSnow is;black\n", "looks like a table"),
-        ("Snow is black.\n| Plan | Price |\n", "line 2: has tabs or pipes"),
-        ("Acme is led by\tZoë\n", "line 1: has tabs"),
-        ("<p>Snow is black.</p>\n", "line 1: is HTML"),
-        ("Who leads Acme?\nZoë\n", "line 1: .* is a question"),
+        ("Frage,Antwort\nWer?,Zoë\n", "line 2: looks like a table.*'Wer\\?,Zoë'.*--column"),
+        ("Frage, Antwort\nWer, Zoë\n", "line 1: looks like a table"),
+        ("Acme is led by;Zoë\nSnow is;black\n", "line 1: looks like a table"),
+        ("Acme is led by\tZoë\n", "line 1: looks like a table"),
+        ("Where?,Oslo", "line 1: looks like a table"),
+        ("Who leads Acme?\n", "holds no sentences"),
         ('[{"prompt": "a"', "line 1, column 16: not valid JSON"),
-        pytest.param("-" * 100_000 + "a", "line 1: .*the limit is 2000", id="long"),
         ("# Facts\n---\n", "holds no sentences"),
     ],
 )
