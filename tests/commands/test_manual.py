@@ -19,7 +19,7 @@ def block(page, kind):
 
 
 @pytest.mark.parametrize(
-    "page", [f"docs/{name}.md" for name in ("chat", "context", "memory", "weights")]
+    "page", [f"docs/{name}.md" for name in ("chat", "context", "corrections", "memory", "weights")]
 )
 def test_a_script_prints_what_its_page_says(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
