@@ -12,6 +12,7 @@ import torch
 
 from disco_edit.core.errors import InputError
 from disco_edit.core.facts import Fact, normalised
+from disco_edit.core.files import SURROGATE
 from disco_edit.core.messages import Conversation, History, Message
 from disco_edit.core.settings import resolve
 from disco_edit.core.text import mentions, words
@@ -100,7 +101,8 @@ def stating(
     gate: Gate, encoder: Encoder, conversation: Conversation, statement: Statement
 ) -> list[float]:
     """The scores that a sentence of the reply states a fact: after the message, and alone."""
-    fact, value, sentence = statement
+    fact, value, written = statement
+    sentence = SURROGATE.sub("", written)  # an upstream may send half a character
     passage = Passage(prompts(fact)[0], value if fact.target else "")
     first, second = encoder.embed([sentence, str(passage)]).numpy()
     similarity = float(encoder.similarity(first[None] @ second)[0])

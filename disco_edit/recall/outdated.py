@@ -27,13 +27,20 @@ _PAST = re.compile(
 )
 _DENIED = re.compile(r"(?:\bnot|\bnever|n['’]t)(?: \w+)?\W*\Z", re.IGNORECASE)
 _TRANSLATING = re.compile(r"\btranslat", re.IGNORECASE)
+# In these, a number or a short word is no value: a list's numbering, and some fixed expressions.
+_NO_VALUE = re.compile(
+    r"^[\s#*]*\d+[.)]\**\s|\bstep \d+|\b(?:no|this|that|which|each) one\b|\bone of\b|\bfeel free\b",
+    re.IGNORECASE,
+)
+_COMMON = re.compile(r"\d{1,3}|[a-z]{1,5}")
 
 
 class Phrase(NamedTuple):
     """What some words in a text are: the subject of these facts, or an outdated value of those."""
 
     subject_of: list[Fact]
-    outdated_in: dict[Fact, None]
+    outdated_in: dict[Fact, bool]
+    """For each fact, whether the words are its value only with a capital, as "US" is."""
 
 
 class Phrases:
@@ -42,10 +49,10 @@ class Phrases:
     def __init__(self, facts: Iterable[tuple[Fact, Sequence[str]]] = ()) -> None:
         self._phrases: dict[str, Phrase] = defaultdict(lambda: Phrase([], {}))
         for fact, values in facts:
-            for name in (fact.subject, *fact.aliases) if fact.subject else ():
+            for name in filter(words, (fact.subject, *fact.aliases) if fact.subject else ()):
                 self._phrases[_key(name)].subject_of.append(fact)
-            for value in _spellings(fact, values):
-                self._phrases[_key(value)].outdated_in[fact] = None
+            for value, needs_capital in _spellings(fact, values):
+                self._phrases[_key(value)].outdated_in[fact] = needs_capital
         self._sorted = sorted(self._phrases)
 
     def at(self, text: str, start: int, finished: bool) -> list[tuple[int, Phrase]] | None:
@@ -156,17 +163,22 @@ class Watch:
         value, sentence, before = text[place], text[around], text[around.start : place.start]
         if self._wants_old or _PAST.search(sentence) or _DENIED.search(before):
             return None
+        fixed = _NO_VALUE.finditer(sentence) if value.isalnum() else ()
+        if any(one.start() <= len(before) < one.end() for one in fixed):
+            return None
         in_code = text.count("`", 0, place.start) % 2 or not before.strip(" $>")
         is_code = _CODE.search(value) or (
             in_code and value[0].islower() and not _COMMENT.search(before)
         )
         is_bare = len(words(sentence)) <= len(words(value)) + 2
-        named = list(self._named_in(sentence))
+        is_common, named = _COMMON.fullmatch(value), list(self._named_in(sentence))
         facts = [f for f in dict.fromkeys([*named, *self._topics]) if f in phrase.outdated_in]
-        if len(phrase.outdated_in) <= tuning.OF_A_SUBJECT:  # code seldom names its subject
+        # Code seldom names its subject. A common word counts only where its fact is in question.
+        if len(phrase.outdated_in) <= tuning.OF_A_SUBJECT and (is_code or not is_common):
             facts += [
                 f for f in phrase.outdated_in if f not in facts and (is_code or not f.subject)
             ]
+        facts = [fact for fact in facts if not (phrase.outdated_in[fact] and value.islower())]
         for fact in [fact for fact in facts if self._is_visible(fact)][: tuning.OF_A_SUBJECT]:
             # A sentence that has the target too sets the two against each other.
             if has(fact.target, value) or (has(sentence, fact.target) and fact not in self._caught):
@@ -203,18 +215,21 @@ def _sentence(text: str, start: int, end: int, finished: bool) -> slice | None:
     return slice(first, end + _AROUND) if finished or len(text) >= end + _AROUND else None
 
 
-def _spellings(fact: Fact, values: Sequence[str]) -> Iterator[str]:
-    """A person is also known by the last name alone."""
-    for value in filter(words, values):
-        yield value
+def _spellings(fact: Fact, values: Sequence[str]) -> Iterator[tuple[str, bool]]:
+    """Each with whether it needs its capital. A person is also known by the last name alone.
+
+    A yes or a no says nothing without its question, so neither is looked for.
+    """
+    for value in (one for one in values if words(one) not in ((), ("yes",), ("no",))):
+        yield value, value == "May" or (value.isupper() and value.isalpha() and len(value) <= 3)
         *first, last = value.split()
-        if first and value.istitle() and words(fact.prompt)[:1] == ("who",):
-            yield last
+        if first and value.istitle() and words(last) and words(fact.prompt)[:1] == ("who",):
+            yield last, True
 
 
 def _may_grow(token: re.Match[str]) -> bool:
     """A word at the end of a text may go on, and so may "11" in "11." and in "11:"."""
-    rest, last = token.string[token.end() :], token[0][-1]
+    rest, last = token.string[token.end() : token.end() + 2], token[0][-1]
     return (rest in (".", ",", ":", "/") and last.isdigit()) or (
         not rest and (last.isalnum() or last == "_")
     )
