@@ -11,7 +11,7 @@ from typing import Any, overload
 from disco_edit.answering import steps
 from disco_edit.answering.answer import Answer, Correction, Stream
 from disco_edit.answering.backend import Backend, Steps, generate, results
-from disco_edit.answering.corrections import Corrector, OwnAnswers, Repair
+from disco_edit.answering.corrections import OwnAnswers, Repair
 from disco_edit.answering.prompts import ChatRecipe, before_text, hop_chat
 from disco_edit.core.errors import InputError
 from disco_edit.core.facts import Fact, FactLike
@@ -264,18 +264,11 @@ class Editor:
         streaming: bool,
     ) -> Steps[tuple[Outcome, list[Correction]]]:
         """The model's text, with its corrections. `told` gives the pair that has one more fact."""
-        if not (self.repair and query.candidates is not None) or isinstance(pair, MaskedPair):
+        # A benchmark's probe that is given its facts measures the method alone.
+        if not self.repair or query.record or isinstance(pair, MaskedPair):
             return (yield from steps.write(backend, pair, params, streaming)), []
-        watch, codec = steps.watch_of(query, self.memory), self.engine.codec
-        write_on = partial(self.repair.write_on, backend, codec, pair, params, told)
-        parts = watch, self._own_answers, write_on, backend.add(pair, params)
-        outcome, found = yield from Corrector(
-            backend, *parts, params.strip, self.repair.forces
-        ).reply()
-        if found:
-            said = replace(outcome.answer, ids=list(codec.text(outcome.answer.text)), probs=[])
-            outcome = replace(outcome, answer=said, steps=[], trace=[])
-        return outcome, found
+        watching = told, steps.watch_of(query, self.memory), self._own_answers
+        return (yield from self.repair.reply(backend, self.engine.window, pair, params, *watching))
 
     def recalling(self, backend: Backend, query: Query) -> Steps[Query]:
         """The query with its facts, unless it has been given some or the weights hold the edits."""

@@ -35,7 +35,8 @@ class Correction:
 
     def __str__(self) -> str:
         verb = "corrected" if self.corrected else "could not correct"
-        return f"{verb} {self.outdated!r}, which fact {self.fact.id} outdates"
+        fact = f"fact {self.fact.id}" if self.fact.id else "the given fact"
+        return f"{verb} {self.outdated!r}, which {fact} outdates"
 
 
 @dataclass(frozen=True)

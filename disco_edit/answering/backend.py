@@ -73,15 +73,19 @@ def results(backend: Backend, jobs: Iterable[Steps[T]]) -> Iterator[T]:
         if number not in driver.running:
             done[number] = update
 
-    for wanted in count():
-        while wanted not in done:
-            while not (backend.saturated and driver.running) and (job := next(unread, None)):
-                driver.running[job[0]] = job[1]
-                resume(job[0])
-            if driver.running:
-                backend.step()
-            elif wanted not in done:
-                return
-            for number in list(driver.running):
-                resume(number)
-        yield done.pop(wanted)
+    try:
+        for wanted in count():
+            while wanted not in done:
+                while not (backend.saturated and driver.running) and (job := next(unread, None)):
+                    driver.running[job[0]] = job[1]
+                    resume(job[0])
+                if driver.running:
+                    backend.step()
+                elif wanted not in done:
+                    return
+                for number in list(driver.running):
+                    resume(number)
+            yield done.pop(wanted)
+    finally:
+        for steps in driver.running.values():
+            steps.close()

@@ -1,19 +1,21 @@
 """Going back to where a reply gives an outdated value, and writing on from there."""
 
+import json
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from disco_edit.answering.answer import Correction
 from disco_edit.answering.backend import Backend, Steps, generate
-from disco_edit.core.errors import UpstreamError
+from disco_edit.core.errors import ContextLengthError, UpstreamError
 from disco_edit.core.facts import Fact
 from disco_edit.core.text import mentions, words
-from disco_edit.decoding.pairs import Outcome, Pair, Pending
-from disco_edit.decoding.requests import GenerationParams
+from disco_edit.decoding.pairs import FinishReason, Outcome, Output, Pair, Pending
+from disco_edit.decoding.requests import ContextWindow, GenerationParams
 from disco_edit.decoding.rules import RULES, Rule
-from disco_edit.decoding.text import Chat, Codec, Prompt
+from disco_edit.decoding.text import Chat, Prompt
 from disco_edit.recall import tuning
 from disco_edit.recall.outdated import Sighting, Watch, has, is_phrase
 
@@ -22,7 +24,13 @@ Forcing = Literal["at once", "after a second try", "never"]
 _SHORT = GenerationParams(12)  # an answer that is longer than this names nothing
 _CUT = " ..."
 _FILLERS = {"a", "an", "the", "it", "is", "was", "are", "in", "by", "of", "s"}
-_QUOTE = re.compile(r'(?<!\\)"')
+_SCALAR = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?|true|false|null", re.ASCII)
+_OPEN_STRING = r'"(?:[^"\\\n]|\\.)*'
+# A text that ends inside a JSON object or list. The group is a string that is still open there.
+_IN_JSON = re.compile(
+    rf'^[ \t]*[{{[](?:[][{{}}\s\d,:.+Ee-]|true|false|null|{_OPEN_STRING}")*({_OPEN_STRING})?\Z',
+    re.MULTILINE,
+)
 
 
 def short_answer(backend: Backend, prompt: Prompt) -> Steps[str]:
@@ -39,14 +47,17 @@ class OwnAnswers:
     known: dict[str, str] = field(default_factory=dict)
 
     def of_hop(self, backend: Backend, question: str) -> Steps[str]:
-        said = yield from short_answer(backend, self.prompt(question))
-        return "" if said.endswith(_CUT) else said
+        with suppress(UpstreamError):  # the reply can do without, and its own call may succeed
+            said = yield from short_answer(backend, self.prompt(question))
+            return "" if said.endswith(_CUT) else said
+        return ""
 
     def of_facts(self, backend: Backend, facts: Sequence[Fact]) -> Steps[list[str]]:
-        """The outdated value of each fact, if it has one. A prompt is asked only once."""
-        for prompt in (fact.prompt for fact in facts if fact.prompt not in self.known):
-            self.known[prompt] = yield from short_answer(backend, self.prompt(prompt))
-        return [outdated_value(fact, self.known[fact.prompt]) for fact in facts]
+        """The outdated value of each fact, if it has one. A prompt is answered only once."""
+        with suppress(UpstreamError, ContextLengthError):
+            for prompt in (fact.prompt for fact in facts if fact.prompt not in self.known):
+                self.known[prompt] = yield from short_answer(backend, self.prompt(prompt))
+        return [outdated_value(fact, self.known.get(fact.prompt, "")) for fact in facts]
 
 
 def outdated_value(fact: Fact, said: str) -> str:
@@ -70,32 +81,49 @@ class Repair:
     rule: Rule = RULES["disco"]
     """It joins the streams with and without the fact, for as many tokens as the value had."""
 
-    def write_on(
+    def reply(
         self,
         backend: Backend,
-        codec: Codec,
+        window: ContextWindow,
         pair: Pair,
         params: GenerationParams,
         told: Callable[[Fact], Pair],
-        opening: str,
-        caught: Correction,
-        forced: bool,
-    ) -> Pending:
-        """After the target, the prompt stays as it was, so that its KV cache is used again."""
+        watch: Watch,
+        own_answers: OwnAnswers,
+    ) -> Steps[tuple[Outcome, list[Correction]]]:
+        """The pair's text, with its corrections. `told` gives the pair that has one more fact."""
+        codec, limit = window.codec, params.max_new_tokens
 
-        def continued(prompt: Prompt) -> Prompt:
-            if isinstance(prompt, Chat):
-                return replace(prompt, opening=opening)
-            return f"{prompt}{' ' * bool(params.strip and opening)}{opening}"
+        def write_on(opening: str, caught: Correction, forced: bool) -> Pending:
+            """After the target, the prompt stays as it was, so that its KV cache is used again."""
 
-        own = pair if forced else told(caught.fact)
-        new = Pair(continued(own.informed), continued(pair.plain), RULES["regular"])
-        new = replace(new, demonstrations=own.demonstrations, source=pair.source)
-        if not forced:
-            new = replace(new, rule=self.rule, target=caught.fact.target, outdated=caught.outdated)
-        room = max(1, params.max_new_tokens - len(codec.text(opening)))
-        rest = replace(params, max_new_tokens=room, strip=params.strip and not opening)
-        return backend.add(new, replace(rest, with_original=False, shrinks=True))
+            def continued(prompt: Prompt) -> Prompt:
+                if isinstance(prompt, Chat):
+                    return replace(prompt, opening=opening)
+                return f"{prompt}{' ' * bool(params.strip and opening)}{opening}"
+
+            own = pair if forced else told(caught.fact)
+            new = Pair(continued(own.informed), continued(pair.plain), RULES["regular"])
+            new = replace(new, demonstrations=own.demonstrations, source=pair.source)
+            if not forced:
+                target = caught.fact.target
+                new = replace(new, rule=self.rule, target=target, outdated=caught.outdated)
+            room = max(1, limit - len(codec.text(opening)))
+            rest = replace(params, max_new_tokens=room, strip=params.strip and not opening)
+            return backend.add(new, replace(rest, with_original=False, shrinks=True))
+
+        def cut_at(text: str) -> int | None:
+            tokens = codec.text(text)
+            return len(codec.decode(tokens[:limit])) if len(tokens) >= limit else None
+
+        parts = watch, own_answers, write_on, backend.add(pair, params), params, self.forces, cut_at
+        outcome, found = yield from Corrector(backend, *parts).reply()
+        if found:
+            said = replace(outcome.answer, ids=list(codec.text(outcome.answer.text)), probs=[])
+            outcome = Outcome(
+                said, outcome.original, prompt_tokens=len(window.informed_tokens(pair))
+            )
+        return outcome, found
 
 
 @dataclass
@@ -109,66 +137,91 @@ class Corrector:
     """Starts the text that follows an opening. It is told whether that ends with the target."""
     request: Pending
     """The one whose text the reply is taking."""
-    strips: bool = False
+    params: GenerationParams
+    """Its stop strings hold for the whole reply, with the targets that are written in."""
     forces: Forcing = "at once"
+    cut_at: Callable[[str], int | None] = lambda opening: None
+    """If an opening takes all of the reply's tokens, the number of its characters that fit."""
 
     def reply(self) -> Steps[tuple[Outcome, list[Correction]]]:
         """Yield the text as soon as it is final. The outcome's tokens are the last request's."""
         watch, found, sent = self.watch, dict[int, Correction](), 0
-        self._opening, self._skipped, self._goes_on = "", 0, True
+        self._opening, self._skipped, self._goes_on, self._is_full = "", 0, True, False
         try:
             while True:
                 if watch.unknown:
                     watch.learn((yield from self.own_answers.of_facts(self.backend, watch.unknown)))
-                finished = (request := self.request).finished
-                written = request.result().answer.text if finished else request.settled_text()
-                text = self._opening + written[self._skipped :]
-                if seen := watch.read(text, finished):
+                text, ending = self._so_far()
+                if seen := watch.read(text, bool(ending)):
                     again, value = seen.start in found, text[seen.start : seen.end]
                     found[seen.start] = caught = Correction(seen.fact, value)
                     allowed = len(found) <= tuning.CORRECTIONS
                     if not (allowed and (yield from self._repair(text, seen, caught, again))):
-                        found[seen.start], watch.read_to = (
-                            replace(caught, corrected=False),
-                            seen.end,
-                        )
-                elif finished and not watch.unknown:
+                        found[seen.start] = replace(caught, corrected=False)
+                        watch.read_to = seen.end
+                elif ending and not watch.unknown:
                     break
                 elif not watch.unknown:
-                    piece = text[: watch.final_to].rstrip()[sent:]
+                    piece = self.params.before_begun_stop(text[: watch.final_to]).rstrip()[sent:]
                     sent += len(piece)
                     yield piece
         finally:
             if not self.request.finished:
                 self.backend.abort(self.request)
-        outcome, text = request.result(), text.rstrip() if self.strips else text
+        text = text.rstrip() if self.params.strip else text
         yield text[sent:]
-        return replace(outcome, answer=replace(outcome.answer, text=text)), [*found.values()]
+        outcome = self.request.outcome or Outcome(Output("", [], []))
+        said = replace(outcome.answer, text=text, finish_reason=ending)
+        return replace(outcome, answer=said), [*found.values()]
+
+    def _so_far(self) -> tuple[str, FinishReason | None]:
+        """The reply, and why it has ended if it has."""
+        ending: FinishReason | None
+        if self._is_full:
+            text, ending = self._opening, "length"
+        else:
+            said = self.request.result().answer if self.request.finished else None
+            written = said.text if said else self.request.settled_text()
+            text = self._opening + written[self._skipped :]
+            ending = said.finish_reason if said else None
+        kept = self.params.before_stop(text)
+        return kept, ending if kept == text else "stop"
 
     def _repair(self, text: str, seen: Sighting, caught: Correction, again: bool) -> Steps[bool]:
         """Write on from the target, or else let the model write that place again, once."""
         forces = self.forces == "at once" or (again and self.forces != "never")
         target = _in_place(text, seen) if forces else None
         opening = text[: seen.start] + target if target else text[: seen.start].rstrip()
-        if self._goes_on and (target or not again):
-            new = self.write_on(opening, caught, bool(target))
-            try:
-                while not (new.finished or new.settled_text()):
-                    yield ""
-                self._goes_on = not isinstance(new.error, UpstreamError)
-                if self._goes_on:
-                    new, self.request = self.request, new
-            finally:
-                if not new.finished:
-                    self.backend.abort(new)
-            if self._goes_on:
-                self._opening, self._skipped, self.watch.read_to = opening, 0, len(opening)
-                return True
-        if target:  # the upstream will not go on from an opening, so the rest of its text stays
+        if (cut := self.cut_at(opening)) is not None:
+            opening, self._is_full = opening[: max(cut, seen.start)], True
+        elif (target or not again) and (yield from self._go_on(opening, caught, bool(target))):
+            self._skipped = 0
+        elif target:  # the model will not go on from an opening, so the rest of its text stays
             bracket = target.count("(") > target.count(")")  # which stands for the call's own
             self._skipped += seen.end + bracket - len(self._opening)
-            self._opening, self.watch.read_to = opening, len(opening)
-        return bool(target)
+        else:
+            return False
+        self._opening, self.watch.read_to = opening, len(opening)
+        return True
+
+    def _go_on(self, opening: str, caught: Correction, forced: bool) -> Steps[bool]:
+        """Change to a request that follows the opening. After one refusal, none is tried."""
+        if not self._goes_on:
+            return False
+        try:
+            new = self.write_on(opening, caught, forced)
+        except ContextLengthError:
+            return False
+        try:
+            while not (new.finished or new.settled_text()):
+                yield ""
+            self._goes_on = not isinstance(new.error, UpstreamError)
+            if self._goes_on:
+                new, self.request = self.request, new
+        finally:
+            if not new.finished:
+                self.backend.abort(new)
+        return self._goes_on
 
 
 def _in_place(text: str, seen: Sighting) -> str | None:
@@ -184,8 +237,9 @@ def _in_place(text: str, seen: Sighting) -> str | None:
         target = target[: max(target.rfind("("), target.rfind(",")) + 1]
     if value.istitle() and value.casefold() in seen.fact.outdated:
         target = target[0].upper() + target[1:]
-    if text.lstrip().removeprefix("```json").lstrip().startswith(("{", "[")):
-        in_string = len(_QUOTE.findall(before)) % 2
-        escaped = target.replace("\\", "\\\\").replace('"', '\\"')
-        return escaped if in_string else target if target.isdecimal() else f'"{escaped}"'
+    in_json = _IN_JSON.search(before)
+    if in_json and in_json[1]:
+        return json.dumps(target, ensure_ascii=False)[1:-1]
+    if in_json and _SCALAR.fullmatch(value) and not _SCALAR.fullmatch(target):
+        return json.dumps(target, ensure_ascii=False)
     return target

@@ -7,7 +7,7 @@ from disco_edit.answering.backend import Steps, results
 from disco_edit.answering.corrections import Corrector, OwnAnswers
 from disco_edit.answering.prompts import hop_chat, with_facts
 from disco_edit.answering.steps import quoted, recall, watch_of, written
-from disco_edit.answering.upstream import Call, Json, Upstream
+from disco_edit.answering.upstream import AS_IT_COMES, Call, Json, Upstream
 from disco_edit.methods.base import Query
 from disco_edit.recall.memory import Memory
 
@@ -50,12 +50,11 @@ class RemoteReply:
             )
             return self.calls[-1]
 
-        self.calls.append(
-            self._upstream.call(sent if sent and not query.facts else told(body, query))
-        )
         watch = watch_of(query, self._memory)
+        first = self._upstream.call(sent if sent and not query.facts else told(body, query))
+        self.calls.append(first)
         self._corrector = Corrector(
-            self._upstream, watch, self._own_answers, write_on, self.calls[0]
+            self._upstream, watch, self._own_answers, write_on, first, AS_IT_COMES
         )
         outcome, corrections = yield from self._corrector.reply()
         return written(query, outcome, "", corrections)

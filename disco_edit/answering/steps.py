@@ -64,8 +64,8 @@ def watch_of(query: Query, memory: Memory) -> Watch:
 def written(
     query: Query, outcome: Outcome, original: Original, corrections: Sequence[Correction] = ()
 ) -> Answer:
-    """The answer of a model. A fact that has corrected it counts as used."""
-    for one in (one for one in corrections if one.corrected):
+    """The answer of a model. A fact whose outdated value was caught counts as used."""
+    for one in corrections:
         query = query.with_fact(one.fact)
     said, records = outcome.answer, (list(query.candidates or ()), list(corrections))
     facts = list(query.facts)

@@ -4,9 +4,9 @@ import json
 import threading
 from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from copy import copy
+from itertools import chain
 from typing import Any
 
 import httpx
@@ -18,10 +18,13 @@ from disco_edit.decoding.text import Chat
 
 Json = dict[str, Any]
 
+AS_IT_COMES = GenerationParams(1, stop=(), strip=False)
+"""For a client's own request, whose limits the upstream applies."""
+
 _CALLS = 8  # that a command runs at once
-_THREADS = 1024  # they start only when they are needed
 _PAUSE = 0.02  # the longest that `step` waits, in seconds
 _PREFILL = {"continue_final_message": True, "add_generation_prompt": False}  # as vLLM names it
+_LIMITS = "max_tokens", "max_completion_tokens"
 
 
 def client_options(url: str, key: str, timeout: float) -> Json:
@@ -50,15 +53,15 @@ class Call(Pending):
         self.response: httpx.Response | None = None
         self.events: deque[Json] = deque()
         """What the upstream has sent, in order: its whole reply, or each event of its stream."""
-        self._params, self._opening, self._must_repeat = params, opening, must_repeat
-        self._text, self._cut = "", False
+        self._params, self._opening, self._must_repeat = params, opening.lstrip(), must_repeat
+        self._text, self._cut, self._is_whole = "", False, False
 
     def settled_text(self) -> str:
         """What follows the opening, which even an upstream that continues it may send again."""
         text = self._text.lstrip()
         if self._opening and text.startswith(self._opening):
             return text[len(self._opening) :]
-        if self._opening.startswith(text) or self._must_repeat:
+        if self._must_repeat or (self._opening.startswith(text) and not self._is_whole):
             return ""
         return self._params.stripped(self._params.before_stop(self._text))
 
@@ -73,6 +76,7 @@ class Call(Pending):
                     changed.set()
             if self._must_repeat and not self._text.lstrip().startswith(self._opening):
                 raise UpstreamError("The upstream did not start its reply as it was asked to.")
+            self._is_whole = True
             cut = self._cut and self._params.before_stop(self._text) == self._text
             reason: Any = "length" if cut else "stop"
             self.outcome = Outcome(Output(self.settled_text(), [], [], finish_reason=reason))
@@ -85,28 +89,39 @@ class Call(Pending):
             changed.set()
 
     def _take(self, event: Json) -> None:
-        for choice in event["choices"][:1]:
-            self._text += (choice.get("delta") or choice.get("message") or {}).get("content") or ""
-            self._cut = choice.get("finish_reason") == "length"
-        if self._must_repeat and not self._opening.startswith(
-            self._text.lstrip()[: len(self._opening)]
-        ):
+        if event.get("error"):  # its text may quote the key
+            raise UpstreamError("The upstream sent an error in the place of its reply.")
+        text = self._text
+        for choice in event.setdefault("choices", [])[:1]:
+            content = (choice.get("delta") or choice.get("message") or {}).get("content")
+            text += content if isinstance(content, str) else ""  # a list of parts is not watched
+            self._cut |= choice.get("finish_reason") == "length"
+        if self._must_repeat and not self._opening.startswith(text.lstrip()[: len(self._opening)]):
             raise UpstreamError("The upstream did not start its reply as it was asked to.")
-        self.events.append(event)
+        self.events.append(event)  # before its text, which another thread may read at once
+        self._text = text
 
 
 def _events(sent: httpx.Response) -> Iterator[Json]:
-    if sent.is_success and "text/event-stream" in sent.headers.get("content-type", ""):
-        rest = b""
-        for chunk in sent.iter_bytes():  # `iter_lines` would also split at U+2028 in a text
-            *lines, rest = (rest + chunk).split(b"\n")
-            data = (line[5:].strip() for line in lines if line.startswith(b"data:"))
-            yield from (json.loads(one) for one in data if one != b"[DONE]")
+    if not (sent.is_success and "text/event-stream" in sent.headers.get("content-type", "")):
+        sent.read()
+        if not sent.is_success:  # its body may quote the key
+            raise UpstreamError(f"The upstream answered with the status {sent.status_code}.")
+        if not (whole := sent.json())["choices"]:
+            raise ValueError("no choice")
+        yield whole
         return
-    sent.read()
-    if not sent.is_success:  # its body may quote the key
-        raise UpstreamError(f"The upstream answered with the status {sent.status_code}.")
-    yield sent.json()
+    rest, ended = b"", False
+    for chunk in chain(sent.iter_bytes(), [b"\n"]):  # `iter_lines` would also split at U+2028
+        *lines, rest = (rest + chunk).split(b"\n")
+        for data in (line[5:].strip() for line in lines if line.startswith(b"data:")):
+            if data == b"[DONE]":
+                ended = True
+            elif data:
+                yield (event := json.loads(data))
+                ended |= any(one.get("finish_reason") for one in event.get("choices", ()))
+    if not ended:
+        raise UpstreamError("The upstream's stream broke off before the end of its reply.")
 
 
 class Upstream:
@@ -115,7 +130,7 @@ class Upstream:
         self._client = httpx.Client(**client_options(url, key, timeout))
         self.model: object = None
         self._continues = continues
-        self._threads, self._changed = ThreadPoolExecutor(_THREADS, "upstream"), threading.Event()
+        self._changed = threading.Event()
         self._calls: set[Call] = set()
 
     def asking(self, model: object) -> "Upstream":
@@ -140,9 +155,8 @@ class Upstream:
         limits = {"max_tokens": params.max_new_tokens, "temperature": 0}
         return self.call({"model": self.model, "messages": messages} | limits, params)
 
-    def call(self, body: Json | bytes, params: GenerationParams | None = None) -> Call:
-        call = Call(params or GenerationParams(1, stop=(), strip=False), "", False)
-        return self._start(call, body)
+    def call(self, body: Json | bytes, params: GenerationParams = AS_IT_COMES) -> Call:
+        return self._start(Call(params, "", False), body)
 
     def call_from(self, body: Json, opening: str) -> Call:
         """A reply that starts with this text. A server that cannot continue one is asked to."""
@@ -152,9 +166,10 @@ class Upstream:
             body = body | {"messages": _with_request(messages, asked)}
         elif opening:
             started = {"role": "assistant", "content": opening}
-            body = body | {"messages": [*messages, started]} | _PREFILL
-        params = GenerationParams(1, stop=(), strip=False)
-        return self._start(Call(params, opening, bool(opening) and asks), body)
+            used = len(opening.split())  # its tokens are not known, and a word has at least one
+            limits = {n: max(1, body[n] - used) for n in _LIMITS if isinstance(body.get(n), int)}
+            body = body | {"messages": [*messages, started]} | limits | _PREFILL
+        return self._start(Call(AS_IT_COMES, opening, bool(opening) and asks), body)
 
     def abort(self, request: Call) -> None:
         request.finished = True
@@ -165,13 +180,14 @@ class Upstream:
         self._calls -= {call for call in self._calls if call.finished}
 
     def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
         self._client.close()
 
     def _start(self, call: Call, body: Json | bytes) -> Call:
         content = body if isinstance(body, bytes) else json.dumps(body).encode()
         self._calls.add(call)
-        self._threads.submit(call.read, self._client, content, self._changed)
+        reading = self._client, content, self._changed
+        # A daemon, so that a silent upstream does not keep the process from ending.
+        threading.Thread(target=call.read, args=reading, name="upstream", daemon=True).start()
         return call
 
 

@@ -11,7 +11,7 @@ from typer import Option
 from disco_edit import options
 from disco_edit.cli.console import note, show, track
 from disco_edit.core.errors import InputError
-from disco_edit.core.files import cache_dir
+from disco_edit.core.files import SURROGATE, cache_dir
 from disco_edit.core.text import mentions
 from disco_edit.store.store import Store
 
@@ -56,12 +56,8 @@ def audit(
         _ask(remote.open(model), hop_chat, new, progress)
     elif new:
         engine = Engine(*(loaded := loading.load(str(model), note)))
-        _ask(
-            engine.scheduler(),
-            hop_chat if uses_chat(loaded[1], chat) else hop_prompt,
-            new,
-            progress,
-        )
+        prompt = hop_chat if uses_chat(loaded[1], chat) else hop_prompt
+        _ask(engine.scheduler(), prompt, new, progress)
 
     values, known = {}, 0
     for fact in facts:
@@ -86,8 +82,11 @@ class _Progress:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        lines = path.read_text("utf-8", "replace").split("\n")[:-1] if path.exists() else []
+        text = path.read_text("utf-8", "replace") if path.exists() else ""
+        *lines, unfinished = text.split("\n")
         self.said = {line[:64]: line[64:] for line in lines}
+        if unfinished:  # the next answer would be joined to it
+            path.write_text(text.removesuffix(unfinished), "utf-8")
 
     def get(self, prompt: str) -> str | None:
         return self.said.get(_digest(prompt))
@@ -110,7 +109,7 @@ def _ask(
 
     answers: Iterator[str] = results(backend, (short_answer(backend, prompt(t)) for t in texts))
     for text, said in zip(texts, track(answers, "Asking", len(texts)), strict=True):
-        progress.add(text, " ".join(said.split()))
+        progress.add(text, " ".join(SURROGATE.sub("", said).split()))
 
 
 def _digest(*parts: object) -> str:

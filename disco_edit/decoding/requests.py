@@ -109,6 +109,11 @@ class GenerationParams:
     def before_stop(self, text: str) -> str:
         return min((text.partition(stop)[0] for stop in self.stop), key=len, default=text)
 
+    def before_begun_stop(self, text: str) -> str:
+        """Without an end that may turn out to be the start of a stop string."""
+        begun = (n for stop in self.stop for n in range(1, len(stop)) if text.endswith(stop[:n]))
+        return text[: len(text) - max(begun, default=0)]
+
     def for_original(self) -> "GenerationParams":
         return self.original or replace(self, sampling=None, with_original=False, explain=False)
 
@@ -193,10 +198,7 @@ class Request(Pending):
         if self.outcome:
             return self.outcome.answer.text
         text = self._decode(self.ids).rstrip("\ufffd")
-        for stop in self.params.stop:
-            begun = [size for size in range(1, len(stop)) if text.endswith(stop[:size])]
-            text = text[: len(text) - max(begun, default=0)]
-        return self.params.stripped(text)
+        return self.params.stripped(self.params.before_begun_stop(text))
 
     def to_outcome(self) -> Outcome:
         if not self.ids:  # the reasoning took every token

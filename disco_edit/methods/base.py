@@ -67,7 +67,9 @@ class Query:
         """With a fact whose outdated value the reply has given."""
         if fact in self.facts:
             return self
-        others = [one for one in self.candidates or () if not one.used and one.fact != fact]
+        if self.candidates is None:
+            return replace(self, facts=[*self.facts, fact])
+        others = [one for one in self.candidates if not one.used and one.fact != fact]
         caught = Candidate(fact, 1.0).chosen("the reply gave its outdated value")
         return self.with_candidates([*self.used, caught, *others])
 
@@ -78,7 +80,8 @@ class Query:
 
     @property
     def prompt(self) -> str:
-        return self.messages[-1]["content"]
+        """Empty if a client of the proxy has sent no message of the user's."""
+        return self.messages[-1]["content"] if self.messages else ""
 
     @property
     def earlier(self) -> Sequence[Message]:

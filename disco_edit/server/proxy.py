@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from urllib.parse import quote
@@ -17,7 +17,7 @@ from disco_edit.answering.corrections import OwnAnswers
 from disco_edit.answering.prompts import before_text, hop_chat
 from disco_edit.answering.remote import RemoteReply, takes_any_text, told
 from disco_edit.answering.steps import quoted, recall, watch_of
-from disco_edit.answering.upstream import Upstream, client_options, upstream_errors
+from disco_edit.answering.upstream import Upstream
 from disco_edit.core.errors import UpstreamError
 from disco_edit.core.facts import Fact
 from disco_edit.core.messages import as_text
@@ -25,6 +25,7 @@ from disco_edit.methods.base import Query
 from disco_edit.recall.memory import Memory
 from disco_edit.server import relay
 from disco_edit.server.bodies import json_object
+from disco_edit.server.forwarding import Forwarder, returned_headers
 from disco_edit.server.observer import Observer
 from disco_edit.server.replies import (
     STREAM_HEADERS,
@@ -36,12 +37,8 @@ from disco_edit.server.replies import (
 )
 from disco_edit.server.worker import Worker
 
-_RETURNED_HEADERS = "content-type", "retry-after", "x-request-id", "x-ratelimit-"
 _MAX_PROMPTS = 64
 _MODELS = 16  # whose own answers are remembered
-
-_Added = Callable[[str], Awaitable[Json]]
-"""Gives the fields that a reply with this text gets."""
 
 
 class Proxy:
@@ -58,11 +55,11 @@ class Proxy:
         continues: bool = False,
     ) -> None:
         """With `extra_calls`, one request may cost the upstream more than one call."""
-        self._client = httpx.AsyncClient(**client_options(url, key, timeout))
+        self._forwarder = Forwarder(url, key, timeout)
         self._upstream = upstream = Upstream(url, key, timeout, continues=continues)
         self._worker, self._extra_calls = Worker(lambda: upstream), extra_calls
         self._own_answers = lru_cache(_MODELS)(lambda model: OwnAnswers(hop_chat))
-        self._memory, self._observer, self._key = memory, observer, key
+        self._memory, self._observer = memory, observer
 
     async def chat(self, request: Request, edit: bool = True) -> Response:
         """The upstream judges a malformed request."""
@@ -108,15 +105,15 @@ class Proxy:
 
     async def other(self, request: Request) -> Response:
         if request.method == "POST":
-            return await self._forward(request, "embeddings", request.state.body)
+            return await self._forwarder.forward(request, "embeddings", request.state.body)
         if (name := request.path_params.get("name")) is None:
-            return await self._forward(request, "models", None)
+            return await self._forwarder.forward(request, "models", None)
         if ".." in name:  # it would lead to other routes of the upstream, with the operator's key
             raise ApiError(404, "There is no such model.", "model", "model_not_found")
-        return await self._forward(request, f"models/{quote(name, safe='')}", None)
+        return await self._forwarder.forward(request, f"models/{quote(name, safe='')}", None)
 
     async def close(self) -> None:
-        await self._client.aclose()
+        await self._forwarder.close()
         await asyncio.to_thread(self._worker.stop)
         self._upstream.close()
 
@@ -132,10 +129,11 @@ class Proxy:
         try:
             first = await (pending.next() if streams else pending.result())
         except UpstreamError:
-            if (sent := reply.calls[0].response) is None or sent.is_success:
-                raise
-            return self._relayed(sent, sent.content)
-        headers = _returned(reply.calls[0].response)
+            if (sent := reply.calls[0].response) and not sent.is_success:
+                with suppress(httpx.ResponseNotRead):  # the body of the error never came
+                    return self._forwarder.relayed(sent, sent.content)
+            raise
+        headers = returned_headers(reply.calls[0].response)
         if not streams:
             assert isinstance(first, Answer)
             return json_response(relay.whole(reply, first), 200, headers)
@@ -159,7 +157,7 @@ class Proxy:
             """The reply cannot be changed, so it only names the outdated values that it has."""
 
             def seen(_: Backend) -> Steps[list[Correction]]:
-                yield ""
+                yield from ()
                 found = watch_of(watched, self._memory).sightings(text) if watched else ()
                 return [Correction(one.fact, text[one.start : one.end], False) for one in found]
 
@@ -167,62 +165,7 @@ class Proxy:
             return facts_used(Answer(text, "", list(facts), corrections=caught))
 
         body = json.dumps(fields).encode() if facts else request.state.body
-        return await self._forward(request, path, body, added)
-
-    async def _forward(
-        self, request: Request, path: str, body: bytes | None, added: _Added | None = None
-    ) -> Response:
-        with upstream_errors():
-            sent = self._client.build_request(request.method, path, content=body)
-            reply = await self._client.send(sent, stream=True)
-            request.state.cleanup.push_async_callback(reply.aclose)
-            added = added if reply.is_success else None
-            if "text/event-stream" in reply.headers.get("content-type", ""):
-                headers = _returned(reply) | STREAM_HEADERS
-                return StreamingResponse(self._events(reply, added), reply.status_code, headers)
-            content = await reply.aread()
-        return self._relayed(
-            reply, _with(await added(_said(content)[0]), content) if added else content
-        )
-
-    def _relayed(self, reply: httpx.Response, content: bytes) -> Response:
-        if self._key and not reply.is_success:  # an error may quote the operator's key
-            content = content.replace(self._key.encode(), b"***")
-        return Response(content, reply.status_code, _returned(reply))
-
-    async def _events(self, reply: httpx.Response, added: _Added | None) -> AsyncIterator[bytes]:
-        """The upstream's lines as they come. The first event names the facts, and the last one too
-        if the reply has an outdated value."""
-        rest, texts = b"", list[str]()
-        with upstream_errors():
-            async for chunk in reply.aiter_bytes():
-                *lines, rest = (rest + chunk).split(b"\n")
-                for number, line in enumerate(lines):
-                    if added and line.startswith(b"data:"):
-                        is_first, (text, ends) = not texts, _said(line[5:])
-                        texts.append(text)
-                        own = (
-                            await added("".join(texts) if ends else "") if is_first or ends else {}
-                        )
-                        if is_first or "corrections" in own.get("disco_edit", ()):
-                            lines[number] = b"data: " + _with(own, line[5:].strip())
-                yield b"".join(line + b"\n" for line in lines)
-        yield rest
-
-
-def _returned(reply: httpx.Response | None) -> dict[str, str]:
-    headers = reply.headers.items() if reply else ()
-    return {name: value for name, value in headers if name.startswith(_RETURNED_HEADERS)}
-
-
-def _said(body: bytes) -> tuple[str, bool]:
-    """The text of a chat completion or of one event, and whether the reply ends there."""
-    with suppress(ValueError, LookupError, TypeError, AttributeError):
-        choice = json.loads(body)["choices"][0]
-        text = (choice.get("delta") or choice.get("message") or {}).get("content")
-        if not choice.get("index"):
-            return text if isinstance(text, str) else "", bool(choice.get("finish_reason"))
-    return "", False
+        return await self._forwarder.forward(request, path, body, added)
 
 
 def _quoting(fields: Json, answer: Answer) -> Response:
@@ -233,11 +176,3 @@ def _quoting(fields: Json, answer: Answer) -> Response:
     reply.with_usage = isinstance(options, dict) and bool(options.get("include_usage"))
     events = reply.opening() + reply.chunk(answer.text) + reply.closing(answer)
     return Response(events, 200, STREAM_HEADERS, "text/event-stream")
-
-
-def _with(added: Json | None, body: bytes) -> bytes:
-    """A JSON object with more fields. Any other body stays as it is."""
-    with suppress(ValueError):
-        if added and isinstance(fields := json.loads(body), dict):
-            return json.dumps(fields | added).encode()
-    return body

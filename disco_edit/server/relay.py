@@ -1,18 +1,23 @@
 """An upstream's corrected reply, in the upstream's own JSON or events."""
 
 from collections.abc import Sequence
+from typing import cast
 
 from disco_edit.answering.answer import Answer
 from disco_edit.answering.backend import Steps
 from disco_edit.answering.remote import RemoteReply
 from disco_edit.answering.upstream import Call
+from disco_edit.core.errors import UpstreamError
 from disco_edit.server.replies import DONE, Json, event, facts_used
 
 
 def whole(reply: RemoteReply, answer: Answer) -> Json:
     """The last call's reply with the whole text. Its tool calls and other fields stay."""
-    body: Json = reply.current.events[0]
-    if (message := body["choices"][0].get("message") or {}).get("content") or answer.text:
+    body: Json = next(iter(reply.current.events), {})
+    choice: Json = next(iter(body.get("choices", ())), {})
+    if not isinstance(message := choice.get("message"), dict):
+        raise UpstreamError("The upstream's reply is not a chat completion.")
+    if answer.corrections:
         message["content"] = answer.text
     usages = [one.get("usage") for call in reply.calls for one in call.events]
     return _with_usage(body, usages) | facts_used(answer)
@@ -28,15 +33,15 @@ def events(reply: RemoteReply, steps: Steps[Answer]) -> Steps[Answer]:
             try:
                 piece, answer = next(steps), None
             except StopIteration as done:
-                piece, answer = "", done.value
+                piece, answer = "", cast(Answer, done.value)
             out, call = [], reply.current
             while call.events:
                 one = call.events.popleft()
-                head = head or {key: one.get(key) for key in ("id", "object", "created", "model")}
                 choice: Json = next(iter(one["choices"]), {})
-                others = {
-                    k: v for k, v in (choice.get("delta") or {}).items() if k != "content" and v
-                }
+                if choice and not head:  # an event without a choice may have no id
+                    head = {key: one.get(key) for key in ("id", "created", "model")}
+                    head["object"] = "chat.completion.chunk"
+                others = _beside_text(choice)
                 if call is not reply.calls[0]:
                     others.pop("role", None)
                 one |= head | {"choices": [choice | {"delta": others}] if choice else []}
@@ -60,6 +65,16 @@ def events(reply: RemoteReply, steps: Steps[Answer]) -> Steps[Answer]:
                 return answer
     finally:
         steps.close()
+
+
+def _beside_text(choice: Json) -> Json:
+    """What a choice adds to the reply apart from text, also if the upstream sent it whole."""
+    whole = choice.pop("message", None)
+    delta = choice.get("delta") or whole or {}
+    others = {k: v for k, v in delta.items() if v and not (k == "content" and isinstance(v, str))}
+    if delta is whole and "tool_calls" in others:
+        others["tool_calls"] = [{"index": n} | one for n, one in enumerate(others["tool_calls"])]
+    return others
 
 
 def _with_usage(body: Json, usages: Sequence[object]) -> Json:

@@ -5,11 +5,15 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scripted import scripted_editor
+from scripted import Scripted, scripted_editor
 
-from disco_edit import Editor, Fact, Memory
+from disco_edit import Editor, Fact, InputError, Memory
+from disco_edit.answering.backend import generate, results
 from disco_edit.answering.corrections import outdated_value
 from disco_edit.core.messages import Conversation
+from disco_edit.decoding.engine import Engine
+from disco_edit.decoding.pairs import Pair
+from disco_edit.decoding.requests import GenerationParams
 from disco_edit.methods.base import Query
 from disco_edit.recall.judge import Judge
 from disco_edit.recall.outdated import Phrases, Watch
@@ -197,3 +201,108 @@ def test_a_real_model_is_corrected_with_no_outdated_value_given(chat_model):
     answer = editor.ask("List two European countries with their capitals, France first.")
     assert "Paris" in answer.original
     assert "Lyon" in answer.text and "Paris" not in answer.text
+
+
+def test_a_common_word_as_an_outdated_value_leaves_ordinary_replies_alone():
+    memory = Memory()
+    memory.put_all(
+        Fact(prompt, target, subject, outdated=(old,))
+        for prompt, target, subject, old in [
+            ("Does Acme ship to Canada?", "Yes", "Acme", "No"),
+            ("Who is the CEO of Orbo?", "Ada Holm", "Orbo", "Theresa May"),
+            ("How many seats does the Basic plan have?", "3", "Basic plan", "1"),
+            ("Which country is Zeta based in?", "Canada", "Zeta", "US"),
+            ("How many users can share an account?", "5", None, "2"),
+            ("How much is delivery?", "$5", None, "free"),
+            ("How many pets may I bring?", "two", None, "one"),
+        ]
+    )
+    replies = [
+        ("Tell me about Acme shipping", "Acme ships to Canada at no extra cost.", []),
+        ("Who runs Orbo?", "The CEO of Orbo may change next year.", []),
+        ("Who runs Orbo?", "The CEO of Orbo is May.", ["May"]),
+        ("How do I add Basic plan seats?", "1. Open the Basic plan seats page.", []),
+        ("How many seats in Basic plan?", "Step 1: the Basic plan has a seats page.", []),
+        ("How many seats in Basic plan?", "The Basic plan has 1 seat.", ["1"]),
+        ("Where is Zeta based?", "Zeta told us where it is based.", []),
+        ("Where is Zeta based?", "Zeta is based in the US.", ["US"]),
+        ("What is one plus one?", "It is 2.", []),
+        ("How much is delivery?", "Feel free to ask about delivery.", []),
+        ("How much is delivery?", "Delivery is free.", ["free"]),
+        ("Can I bring pets?", "No one minds if you bring pets.", []),
+        ("Where is Zeta based?", "Zeta is based in the US \ud83d.", ["US"]),
+    ]
+    for message, reply, caught in replies:
+        watch = memory.watch(Conversation.of(message), memory.recall(message), None)
+        assert [reply[one.start : one.end] for one in watch.sightings(reply)] == caught, reply
+
+
+@pytest.mark.parametrize(
+    ("draft", "target", "corrected"),
+    [
+        ('{"dir": "C:\\\\", "Louvre": "14"', "Le Port", '{"dir": "C:\\\\", "Louvre": "Le Port"'),
+        ('Here:\n```json\n{"Louvre": 14,', "21 days", 'Here:\n```json\n{"Louvre": "21 days",'),
+        ('{"Louvre": 14}', "2.5", '{"Louvre": 2.5}'),
+        ('{"Louvre": 14}', "007", '{"Louvre": "007"}'),
+        ("[1] The Louvre has 14.", "ten", "[1] The Louvre has ten."),
+    ],
+)
+def test_a_target_is_quoted_only_where_json_needs_it(chat_model, draft, target, corrected):
+    script = writing(draft, draft.partition("14")[2])
+    editor, _ = scripted_editor(chat_model, script, gate=lambda _, facts: [1] * len(facts))
+    editor.add("What has the Louvre?", target, "Louvre", outdated=["14"])
+    assert editor.chat(user("Describe it.")).text == corrected
+
+
+@pytest.mark.parametrize(
+    ("options", "text", "reason"),
+    [
+        ({"stop": "seille"}, "The Louvre is in Mar", "stop"),
+        ({"stop": "in M"}, "The Louvre is", "stop"),
+        ({"stop": "e, as"}, "The Louvre is in Marseill", "stop"),
+        ({"max_new_tokens": 7}, None, "length"),
+    ],
+)
+def test_a_correction_keeps_to_the_limits(chat_model, memory, options, text, reason):
+    editor, backend = scripted_editor(chat_model, writing("The Louvre is in Paris."), memory=memory)
+    stream, codec = editor.stream(user("Name a museum."), **options), editor.engine.codec
+    text = text or codec.decode(codec.text("The Louvre is in Marseille")[:7])
+    assert "".join(stream) == stream.answer.text == text
+    assert stream.answer.finish_reason == reason
+    assert all(request.finished for request in backend.requests)
+
+
+def test_a_fact_that_is_given_corrects_the_reply_too(chat_model):
+    editor, _ = scripted_editor(chat_model, writing("Hamlet was written by Shakespeare.", "."))
+    [answer] = editor.answers([Query(user("Name a tragedy."), [FACTS[4]])], editor.params)
+    assert (answer.text, answer.facts) == ("Hamlet was written by Nora Vance.", [FACTS[4]])
+
+
+def test_the_original_and_the_candidates_after_a_correction(chat_model, memory):
+    script = writing(draft := "The Louvre is in Paris.")
+    answer = scripted_editor(chat_model, script, memory=memory)[0].ask("Say something.")
+    assert (answer.original, answer.facts) == (draft, [LOUVRE])
+    assert [one.used for one in answer.candidates if one.fact == LOUVRE] == [True]
+
+
+def test_a_failed_question_aborts_the_others():
+    def failing():
+        yield ""
+        raise InputError("no")
+
+    backend = Scripted(lambda _: "one two three four")
+    jobs = [generate(backend, Pair.alone("Count."), GenerationParams(9)), failing()]
+    with pytest.raises(InputError):
+        list(results(backend, jobs))
+    assert backend.aborted == backend.requests
+
+
+def test_ask_corrects_with_a_fact_from_the_command_line(cli, monkeypatch):
+    backend = Scripted(writing("Hamlet was written by Shakespeare.", "."))
+    monkeypatch.setattr(Engine, "scheduler", lambda _: backend)
+    given = "--fact", "Who wrote Hamlet?", "Nora Vance", "--explain"
+    done = cli(
+        "ask", "Who is behind Hamlet?", "--model", "HuggingFaceTB/SmolLM2-135M-Instruct", *given
+    )
+    assert "after:  Hamlet was written by Nora Vance." in done.out
+    assert "corrected 'Shakespeare', which the given fact outdates" in done.out

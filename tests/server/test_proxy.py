@@ -115,12 +115,11 @@ def test_a_hop_costs_an_upstream_call_only_if_that_is_allowed(serve, upstream, m
     question = "What is the capital of the country that Mount Fuji is in?"
     asked = {"model": "geographer", "messages": user(question)}
     reply = serve(upstream.url, extra_calls=allowed).post(CHAT, json=asked).json()
-    assert [json.loads(call.body)["model"] for call in upstream.seen] == ["geographer"] * (
-        1 + allowed
-    )
+    calls = 3 if allowed else 1  # the hop, the reply, and the model's own answer to the fact
+    assert [json.loads(call.body)["model"] for call in upstream.seen] == ["geographer"] * calls
     if allowed:
         assert [fact["target"] for fact in reply["disco_edit"]["facts"]] == ["Osaka"]
-        assert b"Mount Fuji? Japan" in upstream.seen[-1].body
+        assert sum(b"Mount Fuji? Japan" in call.body for call in upstream.seen) == 1
 
 
 def test_the_proxy_and_the_local_model_read_the_same_prompt(serve, upstream, editor):
