@@ -113,6 +113,9 @@ class FileFlags:
     )
 
     def read(self, reader: Callable[..., T], source: str | Path) -> T:
+        return reader(source, encoding=self.encoding, columns=self.columns())
+
+    def columns(self) -> dict[str, str]:
         columns = {}
         for pair in self.column or ():
             name, _, column = map(str.strip, pair.partition("="))
@@ -121,7 +124,7 @@ class FileFlags:
             if name in columns:
                 raise InputError(f"--column {pair}: the field {name!r} is given twice. Keep one.")
             columns[name] = column
-        return reader(source, encoding=self.encoding, columns=columns)
+        return columns
 
 
 @dataclass(kw_only=True)

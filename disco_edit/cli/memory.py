@@ -17,10 +17,12 @@ from disco_edit.cli.console import escaped, show, track
 from disco_edit.core.errors import InputError
 from disco_edit.core.facts import Fact, answered, new_fact, relabelled
 from disco_edit.core.files import replacing
+from disco_edit.datasets.catalog import EDITS, locate
 from disco_edit.ingest.documents import document_sources
 from disco_edit.ingest.export import exported_file
 from disco_edit.ingest.files import read_facts
 from disco_edit.store.history import Write, contents, next_to_undo, restore, undo_write, writes
+from disco_edit.store.namesakes import refuse_namesake, warn_of_lost_scope
 from disco_edit.store.plans import plan_add, plan_import
 from disco_edit.store.store import Change, Plan, Store
 
@@ -86,10 +88,16 @@ def import_(
     device: options.Device = None,
 ) -> None:
     """Store all of a file's facts, or none if one is invalid. A document replaces its old text."""
-    read = file.read(read_facts, data_file)
-    facts, documents = relabelled(read, document_sources(data_file), data_file, **vars(labels))
+    read, path = file.read(read_facts, data_file), locate(data_file, EDITS)
+    sources = document_sources(data_file, columns=file.columns())
+    facts, documents = relabelled(read, sources, data_file, **vars(labels))
+    store = Store(memory) if memory.exists() and memory.stat().st_size else None
+    plan = plan_import(facts, store, documents, path)
+    if store:
+        if not labels.source:
+            refuse_namesake(plan, store, path, documents)
+        warn_of_lost_scope(plan, store, path)
     if dry_run:
-        plan = plan_import(facts, Store(memory) if memory.exists() else None, documents)
         for change in plan.changes:
             show(f"would store: {change.fact}", *_details(change.fact))
             for old in change.replaced:
@@ -98,7 +106,7 @@ def import_(
         _print_counts(plan, "would be ")
         return
     stored = disco_edit.Memory(memory, sentence_model=sentence_model, device=device or 0)
-    plan = stored.put_import(facts, documents, track)
+    plan = stored.put_import(facts, documents, track, path)
     _print_replaced(plan.changes)
     _print_facts("removed", plan.removed)
     _print_counts(plan)

@@ -182,11 +182,12 @@ def relabelled(
     """
     name = checked_text(where, "source", given.get("source"))
     reach = {field: value for field, value in checked_reach(where, given).items() if value}
-    folder = next((one.partition("/")[0] + "/" for one in documents if "/" in one), None)
+    folder = next((one for one in documents if one.endswith("/")), None)
+    name = name.rstrip("/") if documents else name  # a final slash marks a folder
 
     def renamed(source: str) -> str:
         if name and folder and source.startswith(folder):
-            return f"{name.rstrip('/')}/{source.removeprefix(folder)}"
+            return f"{name}/{source.removeprefix(folder)}"
         return name or source
 
     def with_labels(fact: Fact) -> Fact:

@@ -2,17 +2,20 @@
 
 import re
 import warnings
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import groupby, islice, pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from disco_edit.core.errors import InputError, one_line
 from disco_edit.formats.blocks import FULL_STOP, LABEL, Block, missing_extra
 from disco_edit.formats.html import unlabelled_rows
 
 MAX_PAGES = 1000
+MAX_UNPACKED = 256 * 2**20
 
 _MARGIN = 0.08  # the share of a page's height that running heads and page numbers stand in
 _CELL_WORDS = 4
@@ -69,6 +72,7 @@ def _pages(path: Path) -> list[list[_Line]]:
         raise InputError(f"{path}: {missing_extra('PDF')}") from None
     try:
         with path.open("rb") as file:
+            _refuse_large_streams(path, file)
             if next(islice(PDFPage.get_pages(file), MAX_PAGES, None), None):
                 raise InputError(
                     f"{path}: has more than {MAX_PAGES:,} pages, which is the limit. Split it."
@@ -82,6 +86,34 @@ def _pages(path: Path) -> list[list[_Line]]:
         raise InputError(
             f"{path}: is damaged, or is no PDF file ({one_line(error)[:200]}). Export it again."
         ) from error
+
+
+def _refuse_large_streams(path: Path, file: BinaryIO) -> None:
+    """The parser unpacks a stream whole, with no limit. It leaves pictures packed."""
+    from pdfminer.pdfdocument import PDFDocument
+    from pdfminer.pdfexceptions import PDFObjectNotFound
+    from pdfminer.pdfparser import PDFParser
+    from pdfminer.pdftypes import LITERALS_FLATE_DECODE, PDFStream
+    from pdfminer.psparser import LIT
+
+    document, room = PDFDocument(PDFParser(file), caching=False), MAX_UNPACKED
+    places = ((n, xref.get_pos(n)) for xref in document.xrefs for n in xref.get_objids())
+    for number in {number for number, (container, *_) in places if container is None}:
+        with suppress(PDFObjectNotFound, zlib.error):
+            stream: Any = document.getobj(number)
+            if not isinstance(stream, PDFStream) or stream.get("Subtype") is LIT("Image"):
+                continue
+            data = stream.rawdata or b""
+            if stream.decipher:
+                data = stream.decipher(number, stream.genno or 0, data, stream.attrs)
+            for name, _ in stream.get_filters():
+                if name in LITERALS_FLATE_DECODE:
+                    data = zlib.decompressobj().decompress(data, room + 1)
+            if (room := room - len(data)) < 0:
+                raise InputError(
+                    f"{path}: holds more than {MAX_UNPACKED // 2**20} MiB when unpacked, which is "
+                    "the limit. Split it."
+                )
 
 
 def _boxes(container: Any) -> Iterator[Any]:

@@ -1,10 +1,14 @@
-"""The release that a heading names."""
+"""The release that a heading names, and that a passage of a changelog belongs to."""
 
 import re
 from calendar import month_abbr
 from contextlib import suppress
+from functools import lru_cache
+from typing import NamedTuple
 
 from packaging.version import InvalidVersion, Version
+
+from disco_edit.core.text import Words, words
 
 _MONTHS = [name.lower() for name in month_abbr]
 _UNRELEASED = re.compile(r"\W*(?:unreleased|next release|upcoming)\b", re.IGNORECASE)
@@ -19,6 +23,36 @@ _WRITTEN_DATE = re.compile(
     r"(?:(\d\d?)\w{0,2},? )?(\d{4})",
     re.IGNORECASE,
 )
+_KIND = re.compile(
+    r"\b(?:added|changed|changes|deprecated|removed|fixed|(?:bug ?)?fixes|security|breaking|"
+    r"features|improvements|improved|new)\b",
+    re.IGNORECASE,
+)
+_NAMES_A_CHANGELOG = re.compile(
+    r"change[ _-]?log|\bchanges\b|release[ _-]notes|\breleases\b|(?:version|release) history|"
+    r"what.?s[ _-]new|^(?:added|changed|deprecated|removed|fixed) \(|^\[?v?\d+\.\d+\.\d+\]? - \d",
+    re.IGNORECASE,
+)
+_BETWEEN_HEADINGS = re.compile(r" \(|(?<!\d), |, (?!\d{4}\b(?!-))")  # not inside "May 1, 2026"
+_RELEASE_WORDS = re.compile(r"\b(?:unreleased|next|upcoming|version|release)\b", re.IGNORECASE)
+
+
+class Entry(NamedTuple):
+    release: Version
+    section: Words
+    """The words of its other headings, such as a product's name, without the kind of change."""
+
+
+@lru_cache(4096)
+def entry_of(passage: str, source: str) -> Entry | None:
+    """None unless its source or headings show a changelog, since a policy has a section 2.1 too."""
+    title, colon, _ = passage.partition(": ")
+    if not (colon and (_NAMES_A_CHANGELOG.search(title) or _NAMES_A_CHANGELOG.search(source))):
+        return None
+    releases = list(filter(None, map(release_of, _BETWEEN_HEADINGS.split(title))))
+    for mark in (_WRITTEN_DATE, _ISO_DATE, _NUMBER, _RELEASE_WORDS, _KIND):
+        title = mark.sub("", title)
+    return Entry(releases[0], words(title)) if releases else None
 
 
 def release_of(heading: str) -> Version | None:

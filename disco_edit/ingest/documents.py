@@ -32,8 +32,9 @@ _STARTS_WITH_TAG = re.compile(r"\s*<(?:!doctype|\?xml|html|body|div|p|h1|table)\
 
 
 def document_sources(source: str, *, columns: Mapping[str, str] | None = None) -> list[str]:
-    """The `Fact.source` of each document in a file or a folder, also of one without passages."""
-    return list(_documents(locate(source, EDITS), columns)[0])
+    """A document's `Fact.source`, or the start of those in a folder, which ends with a slash."""
+    path = locate(source, EDITS)
+    return [_folder_name(path)] if path.is_dir() else list(_documents(path, columns)[0])
 
 
 def document_facts(
@@ -73,7 +74,6 @@ def _documents(path: Path, columns: Mapping[str, str] | None) -> tuple[dict[str,
         is_table = (columns and suffix in _TEXT) or not _is_document(path)
         return {} if is_table else {path.name: path}, []
     documents, skipped = {}, []
-    folder = Path(os.path.normpath(path.absolute())).name
     for number, file in enumerate(_entries(path), 1):
         if number > MAX_FILES:
             raise InputError(
@@ -82,10 +82,14 @@ def _documents(path: Path, columns: Mapping[str, str] | None) -> tuple[dict[str,
             )
         name = file.relative_to(path).as_posix()
         if not _is_hidden(file.name) and file.is_file() and _is_document(file):
-            documents[f"{folder}/{name}"] = file
+            documents[_folder_name(path) + name] = file
         else:
             skipped.append(name)
     return documents, skipped
+
+
+def _folder_name(path: Path) -> str:
+    return f"{Path(os.path.normpath(path.absolute())).name}/"
 
 
 def _entries(folder: Path) -> Iterator[Path]:

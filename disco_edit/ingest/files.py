@@ -13,16 +13,13 @@ from disco_edit.datasets.edits import SCHEMA, parse_edits
 from disco_edit.datasets.records import facts_of
 from disco_edit.formats.blocks import FULL_STOP
 from disco_edit.formats.sources import Records, read_records, suffix_of
-from disco_edit.formats.tables import (
-    refuse_all,
-    row_error,
-)
+from disco_edit.formats.tables import refuse_all, row_error
 from disco_edit.ingest.documents import document_facts
 from disco_edit.ingest.export import OWN_FIELDS, exported_fact, is_exported
 
 _SCHEMA = replace(SCHEMA, fields=(*SCHEMA.fields, "source"), plain_text=True, typed=True)
 
-_RECORD_SUFFIXES = ".csv", ".tsv", ".xlsx", ".xlsm", ".json", ".jsonl"
+RECORD_SUFFIXES = ".csv", ".tsv", ".xlsx", ".xlsm", ".json", ".jsonl"
 _DITTO = '"', "''", "”", "〃", "„", "ditto"
 
 
@@ -81,14 +78,14 @@ def _checked(records: Sequence[tuple[str, dict[str, Any]]], is_table: bool) -> R
 def _may_be_statement(fields: Mapping[str, Any]) -> bool:
     """Whether an exported row never had a target. A passage need not end with a full stop."""
     source = fields.get("source")
-    is_passage = source and suffix_of(source) not in _RECORD_SUFFIXES
+    is_passage = source and suffix_of(source) not in RECORD_SUFFIXES
     return bool(is_passage or fields.get("checksum") or FULL_STOP.search(fields["prompt"]))
 
 
 def _warn_of_added_columns(records: Sequence[tuple[str, dict[str, Any]]], origin: str) -> None:
     exports = (fields for _, fields in records if is_exported(fields))
     filled = {name for fields in exports for name, value in fields.items() if value}
-    if unread := sorted(filled - {*FIELDS, *OWN_FIELDS, "checksum", "target_new"}):
+    if unread := sorted(filled - {*FIELDS, *OWN_FIELDS, "target_new"}):
         names = ", ".join(map(repr, unread))
         warnings.warn(f"{origin}: ignoring {names}, which an export does not have.", stacklevel=2)
 

@@ -7,8 +7,9 @@ from typing import TypeVar
 from disco_edit.core.facts import Fact
 from disco_edit.core.messages import Conversation
 from disco_edit.core.text import mentions
+from disco_edit.ingest.changelogs import release_of
 from disco_edit.recall import tuning
-from disco_edit.recall.conflicts import Conflict
+from disco_edit.recall.conflicts import Conflict, superseding
 from disco_edit.recall.encoder import Encoder
 from disco_edit.recall.gate import Candidate, Gate, is_judge, judged
 from disco_edit.recall.index import IndexView
@@ -60,12 +61,27 @@ class Selector:
 
     def _passing(self, search: Search) -> list[Candidate]:
         matches, bar = with_evidence(search, search.candidates()), f"{self.threshold:g}"
-        return [
+        found = [
             one.chosen(f"its score reaches the threshold of {bar}")
             if one.score >= self.threshold
             else one.left_out(f"its score is below the threshold of {bar}")
             for one in judged(self.gate, search.conversation, matches)
         ]
+        return found if release_of(search.conversation.request) else self._current(found)
+
+    def _current(self, candidates: list[Candidate]) -> list[Candidate]:
+        """An entry of a changelog gives its place and its score to the one that supersedes it."""
+        current = []
+        for one in candidates:
+            if one.used and (newer := superseding(self.index, one.fact)):
+                successor = replace(one, fact=newer, passage=str(newer))
+                current += [
+                    successor.chosen(f"it is a later release's version of fact {one.fact.id}"),
+                    one.left_out(f"a later release gives another value, in fact {newer.id}"),
+                ]
+            else:
+                current.append(one)
+        return candidates if current == candidates else merged(current, ())
 
 
 def as_stored(fact: Fact, plain: bool) -> Candidate:

@@ -1,4 +1,4 @@
-"""Facts that may give different answers to one question. All of them stay stored and in use."""
+"""Facts that may give different answers to one question. All of them stay stored."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from disco_edit.recall.encoder import Encoder
 from disco_edit.recall.features import JudgeInput, passages
 from disco_edit.recall.index import IndexedFact, IndexView, is_about
 from disco_edit.recall.judge import Judge, Verdict
+from disco_edit.recall.restatements import releases, restates, statement_of
 
 _SIMILAR = 0.6  # the similarity from which two facts are given to the judge
 _SAME_OUTSIDE_ENGLISH = 0.85
@@ -40,7 +41,9 @@ class Conflicts:
         pairs = []
         for one in self._indexed(facts):
             sharing = self._index.sharing_rare_words(f"{one.fact.subject or ''} {one.fact.prompt}")
-            pairs += self._rivals(one, [other for other, _ in sharing.most_common(16)])
+            others = (other for other, _ in sharing.most_common(16))
+            # A changelog settles its own conflicts, so they need no warning.
+            pairs += self._rivals(one, [o for o in others if not releases(o.fact, one.fact)])
         return self._judged(pairs)
 
     def _indexed(self, facts: Sequence[Fact]) -> list[IndexedFact]:
@@ -53,7 +56,7 @@ class Conflicts:
         """The nearest of the older facts that say something else, each with its similarity."""
         found = []
         for older in others:
-            if older.rows.start < newer.rows.start and _can_differ(older.fact, newer.fact):
+            if _is_older(older, newer) and _can_differ(older.fact, newer.fact):
                 cosines = self._index.vectors(older)[:1] @ self._index.vectors(newer)[0]
                 similarity = float(self._encoder.similarity(cosines)[0])
                 found.append((similarity, Conflict(older.fact, newer.fact)))
@@ -61,12 +64,31 @@ class Conflicts:
         return [rival for rival in found[:_RIVALS] if rival[0] >= _SIMILAR]
 
     def _judged(self, rivals: Sequence[tuple[float, Conflict]]) -> list[Conflict]:
-        """Two facts conflict when each answers or checks the other's prompt."""
-        if not rivals:
-            return []
+        """Two facts conflict if one restates the other, or each answers or checks the other."""
+        restated = [conflict for _, conflict in rivals if restates(*conflict)]
+        if not (rivals := [rival for rival in rivals if not restates(*rival[1])]):
+            return restated
         verdicts = self._judge()([pair for _, conflict in rivals for pair in _both_ways(conflict)])
         judged = zip(rivals, verdicts[::2], verdicts[1::2], strict=True)
-        return [rival for (similarity, rival), *both in judged if _agree(both, similarity)]
+        return restated + [one for (similarity, one), *both in judged if _agree(both, similarity)]
+
+
+def superseding(index: IndexView, fact: Fact) -> Fact | None:
+    """The entry of the latest release that gives another value than this entry of a changelog."""
+    newest, statement = fact, statement_of(fact)
+    if not (statement and fact.source):
+        return None
+    for other in (one.fact for one in index.about(statement.topic)):
+        own, order = statement_of(other), releases(newest, other)
+        if own and own[:2] == statement[:2] and order and order[0] < order[1]:
+            newest = other
+    return newest if restates(fact, newest) else None
+
+
+def _is_older(one: IndexedFact, other: IndexedFact) -> bool:
+    """In a changelog the release decides, since an old entry may be corrected at any time."""
+    order = releases(one.fact, other.fact)
+    return order[0] < order[1] if order else one.rows.start < other.rows.start
 
 
 def _can_differ(older: Fact, newer: Fact) -> bool:

@@ -204,10 +204,14 @@ class Memory:
         return self.put_import(list(facts)).changes
 
     def put_import(
-        self, facts: Sequence[Fact], matching: Collection[str] = (), track: Track | None = None
+        self,
+        facts: Sequence[Fact],
+        matching: Collection[str] = (),
+        track: Track | None = None,
+        path: Path | None = None,
     ) -> Plan:
         """As `put_all`, and the `matching` documents lose the passages that `facts` lacks."""
-        return self._write(partial(plan_import, facts, self.store, matching), track)
+        return self._write(partial(plan_import, facts, self.store, matching, path), track)
 
     def conflicts(self, facts: Sequence[Fact]) -> list[Conflict]:
         """The pairs of these stored facts that may answer one question differently."""

@@ -1,5 +1,6 @@
 """Who may ask, and who may see and change facts. This module imports no web framework."""
 
+import os
 import secrets
 from collections.abc import Mapping
 from contextlib import suppress

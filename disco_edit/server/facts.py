@@ -12,9 +12,9 @@ from disco_edit.core.errors import InputError
 from disco_edit.core.facts import LISTS, OPTIONAL, REACH, Fact, answered, new_fact, relabelled
 from disco_edit.core.messages import Conversation
 from disco_edit.formats.workbooks import unpacked_size
-from disco_edit.ingest.documents import document_sources
+from disco_edit.ingest.documents import SUFFIXES, document_sources
 from disco_edit.ingest.export import exported_file
-from disco_edit.ingest.files import read_facts
+from disco_edit.ingest.files import RECORD_SUFFIXES, read_facts
 from disco_edit.methods import base
 from disco_edit.options import FactFlags
 from disco_edit.recall.gate import Candidate
@@ -28,10 +28,7 @@ from disco_edit.store.store import Change
 
 MAX_IMPORT = 5000  # facts
 _LINES_PER_FACT = 10  # a file with more lines or objects than this allows is not parsed
-_SUFFIXES = (
-    *(".csv", ".tsv", ".json", ".jsonl", ".xlsx"),
-    *(".txt", ".md", ".html", ".htm", ".pdf", ".docx"),
-)
+_SUFFIXES = *RECORD_SUFFIXES, *SUFFIXES
 _EXPORT_TYPES = {
     "csv": "text/csv",
     "jsonl": "application/jsonl",
@@ -185,7 +182,7 @@ def _uploaded(name: str, content: bytes) -> tuple[list[Fact], list[str]]:
     with TemporaryDirectory() as folder:
         (path := Path(folder, name)).write_bytes(content)
         try:
-            if name.lower().endswith(".xlsx") and unpacked_size(path) > _MAX_UNPACKED:
+            if name.lower().endswith((".xlsx", ".xlsm")) and unpacked_size(path) > _MAX_UNPACKED:
                 raise too_many
             facts, documents = read_facts(str(path)), document_sources(str(path))
         except InputError as error:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from pathlib import Path
 
 from disco_edit.core.facts import (
     REACH,
@@ -20,8 +21,12 @@ from disco_edit.core.text import mentions
 from disco_edit.store.store import Change, Plan, Store
 
 _OPEN_CLAIMS = """
-    SELECT claims.id, fact, claims.source, scope FROM claims JOIN versions ON versions.id = fact
-    WHERE open ORDER BY fact
+    SELECT claims.id, fact, claims.source, target = '', scope, valid_from, valid_until
+    FROM claims JOIN versions ON versions.id = fact WHERE open ORDER BY fact
+"""
+_FIRST_PATH = """
+    SELECT path FROM claims LEFT JOIN writes ON writes.id = write WHERE fact = ?
+    ORDER BY claims.id LIMIT 1
 """
 
 
@@ -57,12 +62,19 @@ def plan_add(fact: Fact, store: Store, replaces: int | None = None) -> Plan:
     return Plan([Change(fact, old, (fact.source,))])
 
 
-def plan_import(facts: Iterable[Fact], store: Store | None, matching: Collection[str] = ()) -> Plan:
+def plan_import(
+    facts: Iterable[Fact],
+    store: Store | None,
+    matching: Collection[str] = (),
+    path: Path | None = None,
+) -> Plan:
     """Of several versions of one fact, the last is kept. None is a memory not yet made.
 
-    The stored passages of the `matching` documents, and of their folder, go if `facts` lacks them.
+    The stored passages of the `matching` documents and folders go if `facts` lacks them. A folder's
+    name ends with a slash. `path` is where the facts were read.
     """
-    store, plan, facts = store or Store(None, create_for="a preview"), Plan([]), list(facts)
+    store, facts = store or Store(None, create_for="a preview"), list(facts)
+    plan = Plan([], path=path.resolve().as_uri() if path else None)
     with store.transaction():
         rows, origins = [], {}
         for fact in facts:
@@ -71,8 +83,11 @@ def plan_import(facts: Iterable[Fact], store: Store | None, matching: Collection
             if origin and store.among("in_use", [origin.id]):
                 origins[identity(fact)] = origin
             elif origin and (later := store.other_versions(origin, "in_use")):
-                _add_row(plan, store, fact, (fact.source,), later[-1], superseded=True)
-                continue
+                is_own_edit = plan.path and store.query(_FIRST_PATH, later[-1].id) == [(plan.path,)]
+                if fact == origin or not is_own_edit:
+                    _add_row(plan, store, fact, (fact.source,), later[-1], superseded=True)
+                    continue
+                origins[identity(fact)] = later[-1]
             rows.append(fact)
         latest, skipped = _latest(rows)
         listed, taken = {identity(fact) for fact, _ in latest}, set[int]()
@@ -92,7 +107,7 @@ def plan_import(facts: Iterable[Fact], store: Store | None, matching: Collection
             is_older = bool(same and not origin and _is_before(fact.time, same.time))
             _add_row(plan, store, fact, sources, same, origin, is_older)
         if matching:
-            _withdraw(plan, store, matching, {f.scope for f in facts if f.source in matching})
+            _withdraw(plan, store, matching, facts)
         return replace(plan, skipped=skipped, repeated=_is_repeated(plan, store))
 
 
@@ -171,17 +186,18 @@ def _origin(fact: Fact, store: Store) -> Fact | None:
     return None
 
 
-def _withdraw(
-    plan: Plan, store: Store, matching: Collection[str], scopes: Collection[str | None]
-) -> None:
-    folders = tuple({source.partition("/")[0] + "/" for source in matching if "/" in source})
+def _withdraw(plan: Plan, store: Store, matching: Collection[str], facts: Sequence[Fact]) -> None:
+    """Passages of another scope or period stay, as do questions that cite the document."""
+    folders = tuple(source for source in matching if source.endswith("/"))
+    reaches = {(one.scope, one.valid_from, one.valid_until): one for one in facts}.values()
     kept = {(one.fact.id, source) for one in plan.unchanged for source in one.sources}
     staying = {one.fact.id for one in plan.unchanged}
     staying |= {old.id for one in plan.changes for old in one.replaced}
     documents, lost = set(matching), set()
-    for claim, fact, source, scope in store.query(_OPEN_CLAIMS):
+    for claim, fact, source, is_passage, scope, *dates in store.query(_OPEN_CLAIMS):
         is_theirs = source in documents or (source or "").startswith(folders)
-        if is_theirs and scope in (scopes or {None}) and (fact, source) not in kept:
+        is_met = any(one.scope == scope and one.is_valid(*dates) for one in reaches)
+        if is_theirs and is_passage and is_met and (fact, source) not in kept:
             plan.withdrawn.append(claim)
             lost.add(fact)
         else:

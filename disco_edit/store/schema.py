@@ -118,6 +118,7 @@ _TO_FORMAT_4 = (
         moved INTEGER NOT NULL, PRIMARY KEY (write, claim, opened)
     ) WITHOUT ROWID""",
     "ALTER TABLE writes ADD COLUMN undoes INTEGER",
+    "ALTER TABLE writes ADD COLUMN path TEXT",
     "INSERT INTO sqlite_sequence SELECT 'versions', seq FROM sqlite_sequence WHERE name = 'facts'",
     f"""INSERT INTO versions ({_FORMAT_3_ROW}, replaced_by) SELECT {_FORMAT_3_ROW}, NULL FROM facts
         UNION ALL SELECT {_FORMAT_3_ROW}, replaced_by FROM replaced""",

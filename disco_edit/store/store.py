@@ -55,6 +55,8 @@ class Plan:
     """Those of these passages that no other source has."""
     repeated: bool = False
     """Whether an earlier write has done all of this, so that nothing needs to be written."""
+    path: str | None = None
+    """The file or folder that is imported, as a URI."""
 
 
 class Store(Database):
@@ -124,7 +126,7 @@ class Store(Database):
             if self._offered_model:
                 self.query("UPDATE state SET model = IFNULL(model, ?)", self._offered_model)
             sources = {source for one in (*plan.changes, *plan.unchanged) for source in one.sources}
-            write, now = self.start_write(_common(sources))
+            write, now = self.start_write(_common(sources), path=plan.path)
             done = [self._put(change, vectors[change.fact], now) for change in plan.changes]
             opened = [claim for one in (*done, *plan.unchanged) for claim in self.claim(write, one)]
             closed = [claim for one in done for claim in self.succeed(one)]
@@ -148,10 +150,12 @@ class Store(Database):
             self.start_edition()
             return changes
 
-    def start_write(self, source: str | None, undoes: int | None = None) -> tuple[int, str]:
+    def start_write(
+        self, source: str | None, undoes: int | None = None, path: str | None = None
+    ) -> tuple[int, str]:
         """The new write's id and time."""
         now = datetime.now(timezone.utc).isoformat(timespec="seconds")
-        self.query("INSERT INTO writes VALUES (NULL, ?, ?, ?)", now, source, undoes)
+        self.query("INSERT INTO writes VALUES (NULL, ?, ?, ?, ?)", now, source, undoes, path)
         return self.query("SELECT last_insert_rowid()")[0][0], now
 
     def claim(self, write: int, change: Change) -> list[int]:

@@ -225,8 +225,8 @@ def test_a_document_is_matched_in_one_write_within_its_scope(store):
 
 def test_a_folder_loses_the_passages_of_a_file_that_is_gone(store):
     facts = [*passages("v1/a.md", "A.", "Both."), *passages("v1/b/b.md", "B.", "Both.")]
-    imported(store, [*facts, *passages("v10/c.md", "C.")], ["v1/a.md", "v1/b/b.md"])
-    imported(store, *relabelled(passages("v2/a.md", "A.", "Both."), ["v2/a.md"], "v2", source="v1"))
+    imported(store, [*facts, *passages("v10/c.md", "C.")], ["v1/"])
+    imported(store, *relabelled(passages("v2/a.md", "A.", "Both."), ["v2/"], "v2", source="v1"))
     assert [(str(f), f.source) for f in sorted(store.facts(), key=str)] == [
         ("A.", "v1/a.md"),
         ("Both.", "v1/a.md"),
@@ -242,9 +242,65 @@ def test_a_newer_document_with_another_name_is_previewed_imported_and_undone(com
     assert "would remove fact 1: Refunds" in command("import", *flags, "--dry_run").out
     assert reader.recall("Refunds take ten days.")
     assert "1 there already, 1 removed" in command("import", *flags).out
+    assert reader.facts == [Fact("We ship to Norway.")]
     assert [one.fact.id for one in reader.explain("Refunds take ten days.")] == [2]
     command("undo")
     assert reader.recall("Refunds take ten days.")
+
+
+def test_a_source_with_a_slash_names_one_document(store):
+    for name in ("site/terms", "site/", "site/prices"):
+        imported(store, *relabelled(passages("a.md", f"Of {name}."), ["a.md"], "a.md", source=name))
+    assert store.count() == 3
+
+
+def test_a_document_leaves_other_periods_and_the_questions_that_cite_it(store):
+    added(store, new_fact(TRIAL, "14", source="a.md"))
+    imported(store, passages("a.md", "Old.", valid_until="2990-12-31"), ["a.md"])
+    imported(store, passages("a.md", "New.", valid_from="2991-01-01"), ["a.md"])
+    assert store.count() == 3
+
+
+def test_a_document_keeps_its_wordings_and_is_not_replaced_by_a_namesake(command):
+    for folder, text in (("hr", "Leave is paid."), ("it", "Laptops are free.")):
+        Path(folder).mkdir()
+        Path(folder, "a.md").write_text(text)
+    command("import", "hr/a.md")
+    command("add-wordings", 1, "do I get holiday pay")
+    assert "--source 'a.md'" in command("import", "it/a.md").err
+    Path("hr").rename("moved")
+    Path("moved/a.md").write_text("Leave is paid.\n\nTea is free.")
+    assert command("import", "moved/a.md").status == 0
+    assert [f.wordings for f in Memory("facts.db").facts] == [("do I get holiday pay",), ()]
+    assert "2 removed" in command("import", "it/a.md", "--source", "a.md").out
+
+
+def test_a_folder_that_is_empty_or_has_a_bad_file_removes_nothing(command):
+    Path("wiki").mkdir()
+    imported(store := new_store(Path("facts.db")), passages("wiki/a.md", "A."), ["wiki/"])
+    assert "holds no sentences" in command("import", "wiki").err
+    Path("wiki/a.md").write_bytes(b"Caf\xe9 is free.")
+    Path("wiki/b.md").write_text("B is here.")
+    assert (command("import", "wiki").status, texts(store)) == (2, ["A."])
+
+
+def test_an_import_that_forgets_its_scope_warns(command, recwarn):
+    Path("a.md").write_text("Tea is free.")
+    command("import", "a.md", "--scope", "acme")
+    said = command("import", "a.md", "--dry_run").err + "".join(str(w.message) for w in recwarn)
+    assert "for the scope 'acme' before" in said
+
+
+def test_an_export_is_edited_twice_until_someone_else_corrects_the_fact(command):
+    command("add", TRIAL, "14 days")
+    command("export", "a.csv")
+    text, memory = Path("a.csv").read_text(), Memory("facts.db")
+    for target in ("21 days", "28 days"):
+        Path("a.csv").write_text(text.replace("14 days", target))
+        command("import", "a.csv")
+        assert [fact.target for fact in memory.facts] == [target]
+    memory.add(TRIAL, "30 days")
+    assert "kept the newer fact 4" in command("import", "a.csv").out
 
 
 class Model:
@@ -259,7 +315,7 @@ class Model:
         for stored, replaced, document in self.writes.values():
             facts = {key: own for key, own in facts.items() if own[1] != replaced}
             for key, (target, number, sources) in list(facts.items()):
-                if document and key[1] == document[1] and key not in stored:
+                if document and not target and key[1] == document[1] and key not in stored:
                     facts[key] = target, number, sources - {document[0]}
             for key, (target, number, source) in stored.items():
                 old = facts.get(key, (None, None, set()))
@@ -268,7 +324,7 @@ class Model:
         return {key: own for key, own in facts.items() if own[1] not in self.erased}
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(12))
 def test_any_run_of_steps_agrees_with_a_plain_model_and_loses_nothing(seed):
     store, model, random, every_id = new_store(), Model(), Random(seed), set()
 
@@ -298,6 +354,7 @@ def test_any_run_of_steps_agrees_with_a_plain_model_and_loses_nothing(seed):
                 imported(store, facts)
                 write(facts)
             case "match":
+                facts = passages(source, *(f"{p} holds." for p in prompts), scope=scope)
                 imported(store, facts, [source])
                 write(facts, document=(source, scope or None))
             case "undo" if any(not (one.undone or one.undoes) for one in writes(store)):

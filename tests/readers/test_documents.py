@@ -90,7 +90,7 @@ def test_a_folder_names_its_sources_and_reports_what_it_skips(tmp_path, monkeypa
     with pytest.warns(UserWarning, match="hr/.b.md, hr/c.csv, hr/loop") as caught:
         assert [fact.source for fact in read_facts("..")] == ["wiki/hr/a.md"]
     assert len(caught) == 1
-    assert document_sources(str(folder.parent)) == ["wiki/hr/a.md", "wiki/hr/empty.txt"]
+    assert document_sources(str(folder.parent)) == ["wiki/"]
     assert (document_sources("../hr/a.md"), document_sources("c.csv")) == (["a.md"], [])
     monkeypatch.setattr(documents, "MAX_FILES", 4)
     with pytest.raises(InputError, match="more than 4 files"):

@@ -1,6 +1,7 @@
 """PDF and Word files, which the tests write themselves."""
 
 import sys
+import zlib
 from zipfile import ZipFile
 
 import pytest
@@ -70,6 +71,19 @@ def test_a_pdf_that_cannot_be_read_whole_says_why(tmp_path, monkeypatch):
         texts(write_pdf(path, [page], PASSWORD))
     path.write_bytes(path.read_bytes()[:100])
     with pytest.raises(InputError, match="is damaged"):
+        texts(path)
+
+
+def test_a_pdf_has_a_limit_when_unpacked(tmp_path, monkeypatch):
+    path = write_pdf(tmp_path / "a.pdf", [[(50, 700, 10, "Tea is free.")]])
+    packed = zlib.compress(b" " * 2**21)
+    stream = b"9 0 obj\n<< /Filter /FlateDecode /Length %d >>\nstream\n%b\nendstream\nendobj\n"
+    path.write_bytes(
+        path.read_bytes().replace(b"trailer", stream % (len(packed), packed) + b"trailer")
+    )
+    assert texts(path) == ["Tea is free."]
+    monkeypatch.setattr(pdf, "MAX_UNPACKED", 2**20)
+    with pytest.raises(InputError, match="more than 1 MiB when unpacked"):
         texts(path)
 
 
