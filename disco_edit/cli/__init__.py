@@ -61,5 +61,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
         with showing_warnings():
             app(arguments, prog_name="disco-edit")
     except InputError as error:
-        note(f"error: {error}")
+        for line in error.args:
+            note(f"error: {line}")
         sys.exit(2)

@@ -24,6 +24,9 @@ _PROBLEMS = {
 class InputError(ValueError):
     """Something that the user gave us is wrong. The message says where, and what to do."""
 
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.args))  # several bad rows have a line each
+
 
 class ContextLengthError(InputError):
     """A prompt and its answer do not fit into the model's window."""

@@ -101,11 +101,11 @@ def column_letter(index: int) -> str:
 
 def refuse_all(errors: Iterable[InputError]) -> None:
     """Raise one error with a line for each of these, up to a limit, if there are any."""
-    if lines := [str(error) for error in islice(errors, MAX_LISTED + 1)]:
+    if lines := list(islice((line for error in errors for line in error.args), MAX_LISTED + 1)):
         lines[MAX_LISTED:] = [
             f"Only the first {MAX_LISTED} are listed." for _ in lines[MAX_LISTED:]
         ]
-        raise InputError("\n".join(lines))
+        raise InputError(*lines)
 
 
 def header_rank(cells: Sequence[str], schema: Schema) -> int:

@@ -42,8 +42,7 @@ class Conflicts:
         for one in self._indexed(facts):
             sharing = self._index.sharing_rare_words(f"{one.fact.subject or ''} {one.fact.prompt}")
             others = (other for other, _ in sharing.most_common(16))
-            # A changelog settles its own conflicts, so they need no warning.
-            pairs += self._rivals(one, [o for o in others if not releases(o.fact, one.fact)])
+            pairs += self._rivals(one, [o for o in others if _needs_warning(o.fact, one.fact)])
         return self._judged(pairs)
 
     def _indexed(self, facts: Sequence[Fact]) -> list[IndexedFact]:
@@ -83,6 +82,14 @@ def superseding(index: IndexView, fact: Fact) -> Fact | None:
         if own and own[:2] == statement[:2] and order and order[0] < order[1]:
             newest = other
     return newest if restates(fact, newest) else None
+
+
+def _needs_warning(fact: Fact, other: Fact) -> bool:
+    """A changelog settles its own conflicts, and a page's paragraphs are alike by their topic."""
+    are_passages = all(": " in one.prompt and not one.target for one in (fact, other))
+    if are_passages and fact.source and fact.source == other.source:
+        return restates(fact, other) and not releases(fact, other)
+    return True
 
 
 def _is_older(one: IndexedFact, other: IndexedFact) -> bool:

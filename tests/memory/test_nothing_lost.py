@@ -284,11 +284,10 @@ def test_a_folder_that_is_empty_or_has_a_bad_file_removes_nothing(command):
     assert (command("import", "wiki").status, texts(store)) == (2, ["A."])
 
 
-def test_an_import_that_forgets_its_scope_warns(command, recwarn):
+def test_an_import_that_forgets_its_scope_warns(command):
     Path("a.md").write_text("Tea is free.")
     command("import", "a.md", "--scope", "acme")
-    said = command("import", "a.md", "--dry_run").err + "".join(str(w.message) for w in recwarn)
-    assert "for the scope 'acme' before" in said
+    assert "for the scope 'acme' before" in command("import", "a.md", "--dry_run").err
 
 
 def test_an_export_is_edited_twice_until_someone_else_corrects_the_fact(command):

@@ -66,6 +66,12 @@ def test_bad_rows_of_every_kind_are_listed_in_order_up_to_a_limit(read):
     assert last == "Only the first 20 are listed."
 
 
+def test_the_command_gives_each_bad_row_a_line(cli, tmp_path):
+    (path := tmp_path / "a.csv").write_text(TWO + "Who?,\nWhy?,\n")
+    done = cli("memory", "import", path, "--memory", tmp_path / "m.db")
+    assert [line[:6] for line in done.err.splitlines()] == ["error:"] * 2
+
+
 def test_a_column_added_to_an_export_is_reported(read):
     with pytest.warns(UserWarning, match="ignoring 'notes'"):
         assert read(EXPORT + ",Notes\n1,Who?,Al,,,,,ask Bo\n") == [Fact("Who?", "Al")]
