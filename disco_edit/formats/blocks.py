@@ -19,4 +19,4 @@ class Block(NamedTuple):
 
 
 def missing_extra(kind: str) -> str:
-    return f"{kind} files need an extra. Run: pip install 'disco-edit[documents]'"
+    return f"{kind} files need an extra. In the checkout, run: pip install '.[documents]'"

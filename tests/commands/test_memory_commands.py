@@ -82,15 +82,16 @@ def test_control_characters_are_shown_escaped(memory, cli, monkeypatch):
     assert memory("list").out == f"1\t{CITY} {shown}\n"
     asked = cli("ask", CITY, "--memory", "facts.db", *SMALL).out
     assert asked.splitlines()[2:] == [f"fact 1: {CITY} {shown}"]
+    memory("add", CITY, target, "--verbatim")
     monkeypatch.setattr("sys.stdin", io.StringIO(f"{CITY}\n"))
     chat = cli("chat", "--memory", "facts.db", *SMALL)
-    assert f"fact 1: {CITY} {shown}\n" in chat.err
+    assert f"fact 2, quoted: {CITY} {shown}\n" in chat.err
     for out in (
         asked,
         chat.out,
         memory("history").out,
         memory("recall", CITY).out,
-        memory("remove", 1).out,
+        memory("remove", 2).out,
     ):
         assert r"Rome\x1b[2J" in out
         assert not set(out) & set("\x1b\0\u202e")

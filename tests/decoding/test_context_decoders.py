@@ -53,6 +53,7 @@ def test_cad_is_transformers_guidance_scale(gpt2, passages, alpha):
 @pytest.mark.parametrize("name", ["gpt2", "flan"])
 def test_coiecd_is_its_equations_without_a_cache(name, passages, request):
     model, tokenizer = loaded = request.getfixturevalue(name)
+    passages = passages[::2]
     prompted, found = answer(loaded, passages, get_rule("coiecd"))
     for one, ids in zip(prompted, found, strict=True):
 

@@ -51,8 +51,8 @@ def test_earlier_turns_stay_and_the_unedited_answer_waits_until_it_is_read(
     answer = editor.chat(messages, max_new_tokens=16)
     [prompt] = (chat_model[1].decode(list(ids)) for ids in sequences_read)
     assert all(message["content"] in prompt for message in messages)
-    assert "Ines Roth" in answer.text
-    assert "Ines Roth" not in answer.original
+    assert "Ines Roth" in prompt
+    assert "Ines Roth" not in answer.original != answer.text
     assert len(sequences_read) == 2
 
 

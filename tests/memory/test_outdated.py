@@ -36,7 +36,7 @@ def imported(store, facts):
 
 
 @pytest.mark.parametrize(
-    ("cells", "meant"), [(["yes", "TRUE", "1", " X"], True), (["No", "false", "0", ""], False)]
+    ("cells", "meant"), [(["yes", "TRUE", "1", "X "], True), (["No", "false", "0", ""], False)]
 )
 def test_booleans_as_people_type_them(cells, meant):
     facts = read("prompt,target,verbatim\n" + "".join(f"{CHIEF},Bo,{cell}\n" for cell in cells))

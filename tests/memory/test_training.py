@@ -17,7 +17,7 @@ from disco_edit.datasets import read_questions
 from disco_edit.datasets.labelled import read_labelled_questions
 from disco_edit.ingest.files import read_facts
 from disco_edit.recall import DEFAULT_ENCODER
-from disco_edit.recall.encoder import load_encoder
+from disco_edit.recall.encoder import Encoder, load_encoder
 from disco_edit.recall.features import Evidence, JudgeInput, Passage
 from disco_edit.recall.judge import DEFAULT_ADAPTER, JudgeModel, default_judge, read_adapter
 from disco_edit.recall.training import mining, mixture, people, public, trainer
@@ -27,6 +27,7 @@ from disco_edit.recall.training.public import HeldOut, training_edits
 from disco_edit.recall.training.trainer import RANK
 
 CPU = torch.device("cpu")
+VECTORS = {}
 
 
 def some_groups():
@@ -37,6 +38,14 @@ def some_groups():
 @pytest.fixture
 def little_data(data_dir, monkeypatch):
     """Embedding all of the public training data takes minutes."""
+    embed = Encoder.embed
+
+    def embed_once(encoder, texts):
+        if new := [text for text in dict.fromkeys(texts) if text not in VECTORS]:
+            VECTORS.update(zip(new, embed(encoder, new), strict=True))
+        return torch.stack([VECTORS[text] for text in texts]) if texts else embed(encoder, texts)
+
+    monkeypatch.setattr(Encoder, "embed", embed_once)
     monkeypatch.setattr(trainer, "written_groups", some_groups)
     monkeypatch.setattr(mixture, "training_edits", lambda *given: training_edits(*given)[::40])
     monkeypatch.setattr(mining, "_AT_ONCE", 8)

@@ -39,8 +39,10 @@ def run_app():
 @pytest.fixture
 def memory(tmp_path):
     memory = Memory(tmp_path / "facts.db")
-    memory.add("How long is the free trial?", "21 days", source="private notes")
-    memory.add("The Eiffel Tower stands in the city of", "Rome", "Eiffel Tower")
+    memory.add(
+        "How long is the free trial?", "21 days", source="private notes", outdated=["14 days"]
+    )
+    memory.add("The Eiffel Tower stands in the city of", "Rome", "Eiffel Tower", outdated=["Paris"])
     return memory
 
 
