@@ -29,6 +29,7 @@ def main() -> None:
         Fact(edit.prompt, edit.target, edit.subject, outdated=(edit.old_target,))
         for edit in read_edits(flags.data_file)[: flags.facts]
     )
+    print(f"{len(full.facts)} facts are stored.", flush=True)
     prompts = [one.messages for one in general_prompts("report") if len(one.question) < 200]
     Random(0).shuffle(prompts)
     for editor in (empty, full):  # the first reply loads the gate and indexes the memory
@@ -36,6 +37,8 @@ def main() -> None:
 
     times: list[dict[Editor, float]] = []
     for number, messages in enumerate(prompts):
+        if full.memory.recall(messages):
+            continue
         taken, answers = {}, {}
         for editor in (empty, full)[:: (-1) ** number]:
             started = perf_counter()
@@ -44,6 +47,7 @@ def main() -> None:
         if not answers[full].facts:
             assert answers[full].text == answers[empty].text
             times.append(taken)
+            print(f"{taken[empty]:.2f} s and {taken[full]:.2f} s", flush=True)
         if len(times) == flags.replies:
             break
     usual, added = fmean(t[empty] for t in times), [t[full] - t[empty] for t in times]

@@ -15,7 +15,7 @@ from disco_edit.evaluation.jobs import EditJob
 from disco_edit.evaluation.results import DELTA, RESULTS, SUMMARY, writing
 from disco_edit.evaluation.summary import summarise_cases
 
-_MOVED = "Which city is the Louvre in?", "Marseille", "Louvre"
+_MOVED = "Which city is the Louvre in?", "London", "Louvre"
 _OPENING = "The Mona Lisa hangs in the"
 _SHOWN = 5  # of the demo's edits
 
