@@ -17,6 +17,7 @@ from tempfile import TemporaryDirectory
 
 import httpx
 from gate_scores import plain_retrieval, share
+from peft import PeftModel
 from servers import running
 
 from disco_edit import Editor, Fact
@@ -73,6 +74,16 @@ def through_the_proxy(
             return [reply.json()["choices"][0]["message"]["content"] for reply in sent]
 
 
+def from_adapter(questions: Sequence[LabelledQuestion], flags) -> list[str]:
+    """The replies of the model with a `distill` adapter, and with no fact in its prompt."""
+    model, tokenizer = load_model(flags.model, dtype=flags.dtype)
+    editor = Editor(PeftModel.from_pretrained(model, flags.adapter), tokenizer)
+    answers = editor.answers(
+        [Query(q.messages) for q in questions], editor.params.changed(flags.max_new_tokens)
+    )
+    return [answer.text for answer in answers]
+
+
 def banned(informed, plain, masks):
     return informed.masked_fill(masks.outdated, -math.inf)
 
@@ -118,6 +129,8 @@ def replies(editor: Editor, loaded: tuple, questions: Sequence[LabelledQuestion]
     yield PLAIN, written(list(map(partial(in_system_prompt, editor), questions, nearest)))
     if flags.unedited:
         yield "unedited", written([in_system_prompt(editor, one, ()) for one in questions])
+    if flags.adapter:
+        yield "the adapter", from_adapter(questions, flags)
     if flags.audited:
         yield "audited", [a.text for a in audited(editor, loaded).answers(asked, editor.params)]
     for name, rule in zip(flags.rules, map(named_rule, flags.rules), strict=True):
@@ -152,6 +165,7 @@ def main() -> None:
     parser.add_argument("--proxy", action="store_true", help="also ask `transformers serve`")
     parser.add_argument("--correcting_proxy", action="store_true", help="with --extra_calls")
     parser.add_argument("--unedited", action="store_true", help="also ask with no fact")
+    parser.add_argument("--adapter", help="also ask with the folder that `distill` wrote")
     parser.add_argument("--audited", action="store_true", help="also with audited outdated values")
     parser.add_argument("--repairs", action="store_true", help="compare the ways to correct")
     parser.add_argument("--answers", type=Path, help="write every reply to this file")

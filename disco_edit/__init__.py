@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from disco_edit.core.errors import InputError
 from disco_edit.core.facts import Fact
 from disco_edit.methods.hparams import DISCOHyperParams, IKEHyperParams
+from disco_edit.methods.weights.hparams import DistillHyperParams
 
 if TYPE_CHECKING:
     from disco_edit.decoding.delta import Delta
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 __all__ = [
     "DISCOHyperParams",
     "Delta",
+    "DistillHyperParams",
     "Editor",
     "Fact",
     "IKEHyperParams",

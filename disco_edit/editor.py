@@ -95,9 +95,8 @@ class Editor:
         if needs_memory:  # demonstrations are retrieved with the memory's encoder
             vars(config.hparams)["sentence_model_name"] = self.memory.store.state().encoder
         self.config = config
-        self.setup = Setup(
-            self.engine, config.pool, config.generating, chat, system, config.seed, config.progress
-        )
+        mode = config.generating, chat, system, config.seed, config.progress
+        self.setup = Setup(self.engine, config.pool, *mode, ChatRecipe if chat else Reasoning)
         with self.engine.runner.lock:  # a weight method reads the model's parameters
             self.method = config.method_class(config.hparams, self.setup)
         self._is_assistant = isinstance(self.method, Reasoning | ChatRecipe) and config.generating
@@ -387,5 +386,7 @@ def weight_delta(
     method = Editor(model, tokenizer, chat=chat, config=config).method
     if not isinstance(method, DeltaMethod):
         name = config.hparams.alg_name
-        raise InputError(f"{hparams}: {name} changes no weight. Use FT, ROME, MEMIT or AlphaEdit.")
+        raise InputError(
+            f"{hparams}: {name} changes no weight. Use Distill, FT, ROME, MEMIT or AlphaEdit."
+        )
     return method.apply(edits)

@@ -11,6 +11,7 @@ import typer
 
 from disco_edit.cli import ask, chat, disentqa, doctor, memory, qa, report, run, serve, sweep
 from disco_edit.cli.console import note, showing_warnings
+from disco_edit.cli.distill import distill
 from disco_edit.core.errors import InputError
 
 app = typer.Typer(
@@ -27,7 +28,7 @@ app = typer.Typer(
 )
 for command in (
     *(run.demo, ask.ask, chat.chat, serve.serve, run.run, qa.qa, sweep.sweep),
-    *(report.score, report.report, run.export, doctor.doctor),
+    *(report.score, report.report, distill, run.export, doctor.doctor),
 ):
     app.command()(command)
 app.add_typer(memory.app, name="memory")

@@ -97,7 +97,11 @@ def export(
     """Save a model with a weight edit in it, as an ordinary transformers folder."""
     path = delta / DELTA if delta.is_dir() else delta
     if not path.is_file():
-        raise InputError(f"{path}: no such file. `run --sequential` with a weight method saves it.")
+        raise InputError(
+            f"{path}: no such file. `run --sequential` with a weight method saves it. DISCO and "
+            "IKE change no weight: to put their edits into a model, run with --editing_method "
+            "Distill --sequential, or use `disco-edit distill` on a memory."
+        )
     if save_dir.exists() and (not save_dir.is_dir() or any(save_dir.iterdir())):
         raise InputError(f"{save_dir} is not an empty folder. Choose another --save_dir.")
 

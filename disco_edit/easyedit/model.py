@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import pydantic
 import torch
@@ -93,6 +93,12 @@ class EditedModel(torch.nn.Module):
         if not (edits or self.edits):
             raise InputError("There is no edit to apply. Give at least one prompt and target.")
         return EditedModel(self.runtime, self.router.extended(edits, self.runtime.reader.respell))
+
+    def save_pretrained(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise InputError(
+            "DISCO keeps its edits in the prompt, so there are no edited weights to save. Edit "
+            "with DistillHyperParams, or run `disco-edit distill` on a memory of the facts."
+        )
 
     def forward(
         self,

@@ -1,4 +1,4 @@
-"""Registering DISCO with EasyEdit, the host, and passing it the arguments that the host omits."""
+"""Registering our methods with EasyEdit, the host, and passing DISCO what the host omits."""
 
 import inspect
 import os
@@ -13,26 +13,29 @@ from disco_edit.datasets.records import Edit, facts_of
 from disco_edit.decoding.loading import load_model
 from disco_edit.decoding.rules import get_rule
 from disco_edit.devices import pick_device
+from disco_edit.easyedit.distill import apply_distill_to_model
 from disco_edit.easyedit.host import find_host, host_device, running_on
 from disco_edit.easyedit.model import EditedModel
 from disco_edit.easyedit.runtime import Runtime
 from disco_edit.methods.hparams import DISCOHyperParams
+from disco_edit.methods.weights.hparams import DistillHyperParams
 from disco_edit.recall.memory import Memory
 
 NAME = "DISCO"
+_HPARAMS: dict[str, Any] = {NAME: DISCOHyperParams, "Distill": DistillHyperParams}
 _EDITING = ("edit", "edit_requests", "batch_edit", "edit_dataset", "generate_edit", "normal_edit")
 
 Requests = Sequence[Mapping[str, Any]]
 
 
 def register() -> None:
-    """Make `DISCO` a method of EasyEdit's `BaseEditor`, in memory. A second call does nothing."""
+    """Add `DISCO` and `Distill` to EasyEdit's `BaseEditor`. A second call does nothing."""
     host = find_host()
-    if (present := host.methods.get(NAME)) is apply_disco_to_model:
+    if host.methods.get(NAME) is apply_disco_to_model:
         return
-    if present is not None:
+    for name in _HPARAMS.keys() & host.methods.keys():
         raise InputError(
-            f"This EasyEdit already has a method {NAME}, from {present.__module__}. "
+            f"This EasyEdit already has a method {name}, from {host.methods[name].__module__}. "
             "Use https://github.com/zjunlp/EasyEdit itself, not a fork."
         )
     host.editor.__init__ = _constructing(host.editor.__init__)
@@ -41,9 +44,9 @@ def register() -> None:
             setattr(host.editor, name, _editing(getattr(host.editor, name)))
     batchable = host.batch_gate.is_batchable_method
     host.batch_gate.is_batchable_method = staticmethod(
-        lambda alg_name: alg_name == NAME or batchable(alg_name)
+        lambda alg_name: alg_name in _HPARAMS or batchable(alg_name)
     )
-    host.methods[NAME] = apply_disco_to_model
+    host.methods.update({NAME: apply_disco_to_model, "Distill": apply_distill_to_model})
 
 
 def apply_disco_to_model(
@@ -107,12 +110,12 @@ def _pool(train_ds: Any) -> Sequence[Edit]:
 def _constructing(construct: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(construct)
     def __init__(self: Any, hparams: Any, *args: Any, **kwargs: Any) -> None:
-        if getattr(hparams, "alg_name", None) != NAME:
+        if not (kind := _HPARAMS.get(getattr(hparams, "alg_name", ""))):
             construct(self, hparams, *args, **kwargs)
             return
-        if not isinstance(hparams, DISCOHyperParams):
+        if not isinstance(hparams, kind):
             raise InputError(
-                f"{NAME} needs disco_edit.DISCOHyperParams, not {type(hparams).__name__}."
+                f"{hparams.alg_name} needs disco_edit.{kind.__name__}, not {type(hparams).__name__}."
             )
         get_rule(hparams.decoder, **hparams.rule_options())
         hparams.device = host_device(pick_device(hparams.device))
@@ -133,7 +136,7 @@ def _constructing(construct: Callable[..., Any]) -> Callable[..., Any]:
     return __init__
 
 
-def _with_loaded_model(hparams: DISCOHyperParams) -> Any:
+def _with_loaded_model(hparams: DISCOHyperParams | DistillHyperParams) -> Any:
     dtype = "float16" if hparams.fp16 else "float32"
     model, tok = load_model(
         hparams.model_name, hparams.device, dtype, model_parallel=hparams.model_parallel
@@ -149,6 +152,9 @@ def _editing(method: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(method)
     def edit(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if self.apply_algo is apply_distill_to_model:
+            with running_on(self.hparams.device):
+                return method(self, *args, **kwargs)
         # One editing method of the host may call another.
         if self.alg_name != NAME or self.apply_algo is not apply_disco_to_model:
             return method(self, *args, **kwargs)

@@ -56,7 +56,7 @@ class Job(options.DataFlags, options.ChatFlags, options.SamplingFlags, options.M
 @dataclass(config=_CONFIG, kw_only=True)
 class EditJob(Job):
     editing_method: str | None = flag(
-        None, "DISCO, IKE, FT, ROME, MEMIT, AlphaEdit, easyedit:NAME or module:object."
+        None, "DISCO, IKE, FT, ROME, MEMIT, AlphaEdit, Distill, easyedit:NAME or module:object."
     )
     hparams_dir: str | None = flag(None, "A YAML file; flags override it.")
     train_file: str | None = flag(

@@ -132,6 +132,8 @@ class Setup:
     system: str | None = None
     seed: int = 0
     progress: Progress = lambda items, label: items
+    assistant: "Callable[[Any, Setup], Method] | None" = None
+    """The recipe that an `Editor` answers with, for a method that learns from it."""
 
     def original(self, question: str, template: str, earlier: Sequence[Message] = ()) -> Prompt:
         """The prompt with which the unedited model is asked."""

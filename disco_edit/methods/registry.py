@@ -17,8 +17,9 @@ from disco_edit.methods.base import Method, Progress, Setup
 from disco_edit.methods.hparams import DISCOHyperParams, HyperParams, locate
 from disco_edit.methods.in_context import DISCO, IKE
 from disco_edit.methods.reasoning import Reasoning
-from disco_edit.methods.weights.base import WeightMethod
+from disco_edit.methods.weights.base import LayerMethod, WeightMethod
 from disco_edit.methods.weights.custom import function_method
+from disco_edit.methods.weights.distill.method import Distill
 from disco_edit.methods.weights.ft import FT
 from disco_edit.methods.weights.memit import MEMIT, AlphaEdit
 from disco_edit.methods.weights.rome import ROME
@@ -33,6 +34,7 @@ METHODS: dict[str, Any] = {
     "R-ROME": ROME,
     "MEMIT": MEMIT,
     "AlphaEdit": AlphaEdit,
+    "Distill": Distill,
 }
 _BRIDGE = "disco_edit.easyedit.bridge:EasyEditMethod"  # it is imported only when it is named
 RECIPES = {"paper": DISCO, "reasoning": Reasoning, "auto": Reasoning}
@@ -101,7 +103,7 @@ def find_method(name: str) -> Any:
 
 
 def _shipped(method: str | None, model_name: str | None) -> Path | None:
-    """A weight method cannot run on defaults alone, so it gets our file for that model."""
+    """A weight method gets our file for that model. Only Distill can do without one."""
     method_class = {name.lower(): kind for name, kind in METHODS.items()}.get(str(method).lower())
     if method_class is None or not issubclass(method_class, WeightMethod):
         return None
@@ -110,6 +112,8 @@ def _shipped(method: str | None, model_name: str | None) -> Path | None:
     for path in files:
         if read_yaml(path)["model_name"] == model_name:
             return path
+    if not issubclass(method_class, LayerMethod):
+        return None
     raise InputError(
         f"{method} needs the layers to edit. Give --hparams_dir FILE.yaml; hparams/"
         f"{method_class.__name__}/ has {', '.join(path.name for path in files)}."

@@ -102,3 +102,28 @@ class AlphaEditHyperParams(SpreadHyperParams):
 
     # Unused. EasyEdit keeps P there, as a pickle.
     P_loc: str | None = None
+
+
+@dataclass(config=CONFIG, kw_only=True)
+class DistillHyperParams(HyperParams):
+    """docs/distill.md describes these keys."""
+
+    alg_name: str = "Distill"
+    layers: Annotated[list[NonNegativeInt], Field(min_length=1)] | None = None
+    rewrite_module_tmp: Template | None = None
+    rank: Annotated[int, Field(ge=1, le=1024)] = 64
+    epochs: Annotated[int, Field(ge=1, le=10_000)] = 32
+    lr: PositiveFloat = 1e-3
+    kl_factor: NonNegativeFloat = 4.0
+    batch_tokens: Annotated[int, Field(ge=16, le=8192)] = 256
+    whiten: bool = True
+    teacher: bool = True
+    questions: Annotated[int, Field(ge=0, le=1000)] = 24
+    anchors: Annotated[int, Field(ge=20)] = 2000
+
+    # Read by EasyEdit's BaseEditor alone.
+    max_length: Count = 1024
+    batch_size: Count = 1
+    fp16: bool = False
+    evaluation_type: Literal["generate-text", "LLM-judge"] | None = None
+    use_chat_template: bool = False

@@ -1,0 +1,164 @@
+"""The training loop: cross-entropy on the taught replies, and KL divergence on the anchors."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import dataclass
+from random import Random
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, kl_div
+from transformers.pytorch_utils import Conv1D
+
+from disco_edit.decoding.model_runner import ModelRunner
+from disco_edit.decoding.text import Tokens, shared_length
+from disco_edit.kernels import computes_in_bfloat16
+from disco_edit.methods.base import Progress
+from disco_edit.methods.weights.distill.examples import Row
+from disco_edit.methods.weights.distill.lora import KeyStatistics, Lora, hooked
+from disco_edit.methods.weights.distill.packs import Pack, packed
+from disco_edit.methods.weights.hparams import DistillHyperParams
+
+_TOP_K = 8  # of each position's tokens join its pack's vocabulary
+_TAUGHT_TOKENS = 1024  # the most tokens of the taught replies that join it
+_PROMPT_WEIGHT = 0.25  # of an anchor's position before its reply
+_KEY_TOKENS = 16_384  # that the keys' moment is taken from
+_WARM_UP = 0.05
+_STEP = "step"
+
+
+@dataclass(frozen=True)
+class _Anchors:
+    """A pack with the unedited model's distributions, over the only tokens that may matter.
+
+    Those are the likeliest at any of its positions, and the taught ones, which may intrude.
+    """
+
+    pack: Pack
+    weights: Tensor
+    vocabulary: Tensor
+    logits: Tensor
+
+
+class Trainer:
+    def __init__(
+        self,
+        runner: ModelRunner,
+        modules: Mapping[str, nn.Module],
+        hparams: DistillHyperParams,
+        seed: int,
+    ) -> None:
+        self._modules, self._hparams, self._seed = modules, hparams, seed
+        self._half = computes_in_bfloat16(runner.device) and runner.dtype != torch.float16
+        head = runner.core.get_output_embeddings()
+        [name] = (name for name, module in runner.core.named_modules() if module is head)
+        self._head = [key for key, _ in head.named_parameters(name)]
+        with runner.lock:
+            self._runner = copy(runner)
+            self._runner.weights = _frozen(runner, f"{name}.weight", self._half)
+
+    def prepare(
+        self, taught: Sequence[Sequence[Row]], anchors: Sequence[Sequence[Row]], progress: Progress
+    ) -> None:
+        """Pack the rows, and read the anchors once. Each list of rows has one frame."""
+        size, self._taught = self._hparams.batch_tokens, list[tuple[Pack, Tokens]]()
+        for rows in taught:
+            replies = iter(rows)
+            for pack in packed(((r.prompt + r.reply[:-1], len(r.prompt) - 1) for r in rows), size):
+                self._taught.append((pack, sum((next(replies).reply for _ in pack.rows), ())))
+        random = Random(self._seed)
+        random.shuffle(self._taught)
+        tokens = sorted({token for _, labels in self._taught for token in labels})
+        packs = [one for rows in anchors for one in _weighted(rows, size)]
+        random.shuffle(packs)
+        enough = max(len(self._taught), _KEY_TOKENS // size)
+        self._anchors, statistics = list[_Anchors](), KeyStatistics()
+        for pack, weights in progress(packs[:enough], "Reading the anchors"):
+            observed = self._modules if len(self._anchors) * size < _KEY_TOKENS else {}
+            with self._computing(), hooked(observed, statistics.add):
+                logits = pack.logits(self._runner)
+            intruders = self._runner.tensor(random.sample(tokens, min(len(tokens), _TAUGHT_TOKENS)))
+            kept = torch.cat([_likeliest(logits), intruders]).unique()
+            self._anchors.append(_Anchors(pack, weights, kept, logits[:, kept].cpu()))
+        dtype = torch.bfloat16 if self._half else torch.float32
+        bases = {n: statistics.basis(n, self._hparams.whiten).to(dtype) for n in self._modules}
+        self.lora = Lora(self._modules, bases, self._hparams.rank, self._seed)
+        self._optimiser = torch.optim.Adam(
+            self.lora.parameters.values(), betas=(0.9, 0.99), fused=True
+        )
+
+    def train(self, saved: Mapping[str, Tensor], progress: Progress) -> Iterator[dict[str, Tensor]]:
+        """Yield, after each step, the tensors from which training can go on."""
+        count, first = len(self._taught), int(saved.get(_STEP, 0))
+        for name, parameter in self.lora.parameters.items() if first else ():
+            parameter.data.copy_(saved[name])
+            keys = "step", "exp_avg", "exp_avg_sq"
+            state = {key: saved[f"{name}/{key}"].to(parameter.device, copy=True) for key in keys}
+            self._optimiser.state[parameter] = state
+        for step in progress(range(first, count), "Training"):
+            rate = min((step + 1) / (_WARM_UP * count + 1), 1, 2 * (1 - step / count))
+            self._optimiser.param_groups[0]["lr"] = self._hparams.lr * rate
+            self._optimiser.zero_grad()
+            with self._computing(), torch.enable_grad(), self.lora.applied():
+                loss = self._loss(step)
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(self.lora.parameters.values(), 1.0)
+            self._optimiser.step()
+            tensors = {_STEP: torch.tensor(step + 1)}
+            for name, parameter in self.lora.parameters.items():
+                state = self._optimiser.state[parameter]
+                tensors |= {name: parameter.detach(), **{f"{name}/{k}": state[k] for k in state}}
+            yield tensors
+
+    def _loss(self, step: int) -> Tensor:
+        runner, (pack, labels) = self._runner, self._taught[step]
+        loss = cross_entropy(pack.logits(runner.with_gradients()).float(), runner.tensor(labels))
+        if not self._hparams.kl_factor:
+            return loss
+        anchors = self._anchors[step % len(self._anchors)]
+        whole = {name: runner.weights[name] for name in self._head}
+        head = {name: one[anchors.vocabulary.to(one.device)] for name, one in whole.items()}
+        logits = anchors.pack.logits(runner.with_gradients(head))
+        edited, unedited = (z.float().log_softmax(1) for z in (logits, anchors.logits.to(logits)))
+        divergences = kl_div(edited, unedited, reduction="none", log_target=True).sum(1)
+        return (
+            loss + self._hparams.kl_factor * (divergences * anchors.weights.to(loss.device)).sum()
+        )
+
+    @contextmanager
+    def _computing(self) -> Iterator[None]:
+        device = self._runner.device.type
+        with self._runner.lock, torch.autocast(device, torch.bfloat16, enabled=self._half):
+            yield
+
+
+def _frozen(runner: ModelRunner, head: str, half: bool) -> dict[str, Tensor]:
+    """The weights without gradients. Those of the linear layers are cast once, not in each step."""
+    named = runner.core.named_parameters(remove_duplicate=False)
+    weights = {n: runner.weights.get(n, p).detach() for n, p in named if not p.is_meta}
+    if not half:
+        return weights
+    config = runner.core.config.get_text_config(decoder=True).to_dict()
+    if not any(value for key, value in config.items() if "softcap" in key.replace("_", "")):
+        # The softmax is the same, and GPT-2's logits come from -100 to where bfloat16 is finer.
+        weights[head] = weights[head].float() - weights[head].float().mean(0)
+    for name, module in runner.core.named_modules():
+        if isinstance(module, nn.Linear | Conv1D):
+            own = (key for key, _ in module.named_parameters(name) if key in weights)
+            weights |= {key: weights[key].bfloat16() for key in own}
+    return weights
+
+
+def _weighted(rows: Sequence[Row], size: int) -> Iterator[tuple[Pack, Tensor]]:
+    """Packs of anchors, each with a weight for every position past the start that all share."""
+    shared = min((shared_length(rows[0].prompt[:-1], row.prompt[:-1]) for row in rows), default=0)
+    remaining = iter(rows)
+    for pack in packed(((row.prompt + row.reply, shared) for row in rows), size):
+        starts = [len(next(remaining).prompt) - 1 for _ in pack.rows]
+        weights = torch.tensor([1 if p >= starts[r] else _PROMPT_WEIGHT for r, p in pack.reads])
+        yield pack, weights / weights.sum()
+
+
+def _likeliest(logits: Tensor) -> Tensor:
+    return logits.topk(min(_TOP_K, logits.shape[1]), sorted=False).indices.flatten()
