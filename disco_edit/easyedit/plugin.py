@@ -115,7 +115,8 @@ def _constructing(construct: Callable[..., Any]) -> Callable[..., Any]:
             return
         if not isinstance(hparams, kind):
             raise InputError(
-                f"{hparams.alg_name} needs disco_edit.{kind.__name__}, not {type(hparams).__name__}."
+                f"{hparams.alg_name} needs disco_edit.{kind.__name__}, "
+                f"not {type(hparams).__name__}."
             )
         get_rule(hparams.decoder, **hparams.rule_options())
         hparams.device = host_device(pick_device(hparams.device))

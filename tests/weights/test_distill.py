@@ -88,7 +88,9 @@ def test_an_anchor_that_needs_another_fact_is_left_out(llama_tokenizer):
     config = configure("Distill", None, model_name="tiny")
     [frame, _] = Editor(tiny("gpt2", llama_tokenizer), llama_tokenizer, config=config).method.frames
     texts = "In what city is the Eiffel Tower?", "Which city is Big Ben in?", "How do I boil rice?"
-    kept = anchors.untouched([Example("near miss", t) for t in texts], [TRIAL, TOWER], [], frame)
+    kept = anchors.untouched(
+        [Example("other subject", t) for t in texts], [TRIAL, TOWER], [], frame
+    )
     assert [example.prompt for example in kept] == list(texts[1:])
 
 
@@ -185,7 +187,8 @@ def test_a_fact_that_does_not_take_is_named(cli, folder):
 
 def test_a_run_learns_no_probe_and_exports(cli, folder, monkeypatch):
     Path("e.csv").write_text(
-        "prompt,target_new,rephrase_prompt\nWho owns the shop?,Ada,PROBE\nWho runs the mill?,Bo,PROBE\n"
+        "prompt,target_new,rephrase_prompt\nWho owns the shop?,Ada,PROBE\n"
+        "Who runs the mill?,Bo,PROBE\n"
     )
     Path("text.txt").write_text("The mill stands by the river, and the shop is in the town. " * 9)
     seen, prepare = [], Trainer.prepare

@@ -113,8 +113,8 @@ class DistillHyperParams(HyperParams):
     rewrite_module_tmp: Template | None = None
     rank: Annotated[int, Field(ge=1, le=1024)] = 64
     epochs: Annotated[int, Field(ge=1, le=10_000)] = 32
-    lr: PositiveFloat = 1e-3
-    kl_factor: NonNegativeFloat = 4.0
+    lr: PositiveFloat = 2.5e-3
+    kl_factor: NonNegativeFloat = 6.0
     batch_tokens: Annotated[int, Field(ge=16, le=8192)] = 256
     whiten: bool = True
     teacher: bool = True

@@ -16,7 +16,12 @@ from disco_edit.methods.weights.distill.examples import Example, Frame, stored_e
 from disco_edit.methods.weights.distill.packs import packed
 
 _ROOM = 48  # tokens of a reply beside the target
-_GROUPS = {"near miss": "near_misses", "general": "questions", "text": "texts"}
+_GROUPS = {
+    "other subject": "other_subjects",
+    "other question": "other_questions",
+    "general": "unrelated_questions",
+    "text": "texts",
+}
 
 
 class Recited(NamedTuple):

@@ -4,21 +4,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from random import Random
-from typing import Literal
+from typing import Literal, get_args
 
 import yaml
 
-from disco_edit.core.facts import Fact, is_question
+from disco_edit.core.facts import Fact
 from disco_edit.core.files import BUNDLED, read_text
 from disco_edit.core.text import words
 from disco_edit.decoding.text import Chat, Prompt, Tokens
 from disco_edit.methods.base import Setup
 from disco_edit.recall.features import passages, prompts
 
-Kind = Literal[
-    "stored", "paraphrase", "reverse", "yes-no", "follow-on", "task", "near miss", "general", "text"
-]
-ANCHORS: tuple[Kind, ...] = "near miss", "general", "text"
+Taught = Literal["stored", "paraphrase", "reverse", "yes-no", "follow-on", "task"]
+Anchor = Literal["other subject", "other question", "general", "text"]
+Kind = Taught | Anchor
+ANCHORS: tuple[Kind, ...] = get_args(Anchor)
 """The kinds on which the unedited model's distribution is kept. The others are taught."""
 
 _SYSTEM = "You are a helpful assistant."
@@ -72,7 +72,7 @@ def retyped(example: Example, subject: str | None, random: Random) -> Example:
         typed[n : n + 2] = typed[n + 1], typed[n]
     text = " ".join(typed)
     if random.random() < _LOWERED:
-        text = text.lower()
+        text = text.lower().replace((subject or "").lower(), subject or "")
     if random.random() < _UNMARKED:
         text = text.rstrip("?") or text
     if random.random() < _GREETED:
@@ -88,13 +88,17 @@ class Frame:
     template: str = "{question}"
     system: str | None = None
 
+    @property
+    def is_bare(self) -> bool:
+        return not self.setup.chat and self.template == "{question}"
+
     def prompt(self, text: str) -> Prompt:
         if self.setup.chat:
             return Chat(text, system=self.system)
         return self.template.replace("{question}", text)
 
     def row(self, example: Example) -> Row:
-        """A chat's turn is closed, and an answer ends its line. A bare sentence may go on."""
+        """A chat's turn is closed, and an answer in a template ends its line. Bare text goes on."""
         codec = self.setup.engine.codec
         if example.kind == "text":
             return Row(codec.prompt(example.prompt), codec.answer(example.reply))
@@ -102,8 +106,7 @@ class Frame:
         if self.setup.chat:
             reply = codec.answer(example.reply, True) + codec.end_of_turn * ends
         else:
-            ends = ends and (self.template != "{question}" or is_question(example.prompt))
-            reply = codec.answer(example.reply + "\n" * ends)
+            reply = codec.answer(example.reply + "\n" * (ends and not self.is_bare))
         return Row(codec.prompt(self.prompt(example.prompt)), reply)
 
 

@@ -14,14 +14,14 @@ from disco_edit.decoding.delta import Delta, editable
 from disco_edit.decoding.model_runner import ModelRunner
 from disco_edit.methods.weights.hparams import DistillHyperParams
 
-_DEPTH = 1 / 2, 5 / 6  # the default layers, as shares of the model's
-_MOST_LAYERS = 6
+_DEPTH = 1 / 4, 0.6  # the default layers lie between these shares of the model's
+_MOST_LAYERS = 4
 _DAMPING = 0.05  # of the keys' mean variance
 _GAIN = 0.1  # with it, one learning rate suits both factors
 
 
 def adapted_modules(runner: ModelRunner, hparams: DistillHyperParams) -> dict[str, nn.Module]:
-    """By name. Unless the settings name others, they are the output projections of later MLPs."""
+    """By name. Unless the settings name others, they are the output projections of middle MLPs."""
     if runner.encoder_decoder:
         raise InputError(f"{hparams.alg_name} edits causal models, not encoder-decoders.")
     count = runner.core.config.get_text_config(decoder=True).num_hidden_layers

@@ -17,7 +17,6 @@ from disco_edit.datasets.records import Edit, facts_of
 from disco_edit.decoding.delta import Delta
 from disco_edit.decoding.model_runner import ModelRunner
 from disco_edit.decoding.pairs import Pair
-from disco_edit.decoding.requests import GenerationParams
 from disco_edit.decoding.sampling import Sampling
 from disco_edit.methods.base import Setup
 from disco_edit.methods.weights.base import DeltaMethod, EditState, edit_seed
@@ -111,7 +110,7 @@ class Distill(DeltaMethod):
         )
         random = Random(self.setup.seed)
         trained = self.anchors(facts, lessons)[0]
-        rows = self._taught_rows(facts, lessons, random), self._anchor_rows(trained, random)
+        rows = self._taught_rows(facts, lessons, random), self._anchor_rows(trained, facts, random)
         trainer.prepare(*rows, self.setup.progress)
         for tensors in trainer.train(state.carried, self.setup.progress):
             yield replace(state, carried=text | tensors)
@@ -142,8 +141,8 @@ class Distill(DeltaMethod):
             writer, count = self.writer or self._own_questions, self.hparams.questions
             proposed = questions.written(facts, writer, count, chat or bool(self.writer))
             found += questions.judged(list(proposed), judge)
-        misses = [question for question in found if question.example.kind == "near miss"]
-        asked = [question for question in found if writes and question.example.kind != "near miss"]
+        misses = [question for question in found if question.example.kind in ANCHORS]
+        asked = [question for question in found if writes and question.example.kind not in ANCHORS]
         if chat and writes:  # the teacher says the target in a sentence, as it does elsewhere
             for fact in (fact for fact in facts if fact.target):
                 own = lessons[lesson_key(fact)]
@@ -164,7 +163,7 @@ class Distill(DeltaMethod):
     def _taught_rows(
         self, facts: Sequence[Fact], lessons: Lessons, random: Random
     ) -> list[list[Row]]:
-        """For each frame, its share of all epochs' rows. Each fact goes through all its examples."""
+        """For each frame, its share of the rows. An epoch has one row of each fact."""
         draws = [self._draws(fact, lessons[lesson_key(fact)], random) for fact in facts]
         counts = [1 if fact.target else len(passages(fact)) for fact in facts]
         rows: list[list[Row]] = [[] for _ in self.frames]
@@ -193,16 +192,25 @@ class Distill(DeltaMethod):
             changes = self.hparams.teacher and random.random() < 0.5
             yield retyped(example, fact.subject, random) if changes else example
 
-    def _anchor_rows(self, examples: Sequence[Example], random: Random) -> list[list[Row]]:
-        """Each frame's rows, and last the plain texts. They are retyped as the taught ones are."""
+    def _anchor_rows(
+        self, examples: Sequence[Example], facts: Sequence[Fact], random: Random
+    ) -> list[list[Row]]:
+        """Each frame's rows, and last the plain texts. They are retyped as the taught ones are.
+
+        A question with no reply is followed by some name, so that names go on as they did.
+        """
+        names = [*questions.shipped_names(), *(fact.subject for fact in facts if fact.subject)]
         rows: list[list[Row]] = [[] for _ in range(len(self.frames) + 1)]
         for example in random.sample(examples, len(examples)):
             if example.kind == "text":
                 rows[-1].append(self.frames[0].row(example))
                 continue
             for own, frame in zip(rows, self.frames, strict=False):
-                changes = random.random() < 0.5
-                own.append(frame.row(retyped(example, None, random) if changes else example))
+                if frame.is_bare and example.kind == "other question":
+                    continue  # a newline follows a bare question, so there is no answer to keep
+                one = retyped(example, None, random) if random.random() < 0.5 else example
+                named = replace(one, reply=random.choice(names), finished=False)
+                own.append(frame.row(one if one.reply else named))
         return list(map(self._fitting, rows))
 
     def _fitting(self, rows: Sequence[Row]) -> list[Row]:

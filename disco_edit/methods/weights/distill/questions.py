@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import cycle, islice
 from random import Random
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from disco_edit.core.facts import Fact, normalised
 from disco_edit.core.text import mentions
 from disco_edit.decoding.pairs import Pair
 from disco_edit.decoding.text import Chat, Prompt
-from disco_edit.methods.weights.distill.examples import Example, Kind
+from disco_edit.methods.weights.distill.examples import ANCHORS, Example, Kind
 from disco_edit.recall.features import JudgeInput, Passage, passages
 from disco_edit.recall.judge import Judge, Need, Verdict
 from disco_edit.recall.relations import Relation, relation_of, relations
@@ -120,7 +121,7 @@ _TASK = _Request(
     ),
 )
 _OTHER_SUBJECT = _Request(
-    "near miss",
+    "other subject",
     "Ask the same about something else",
     (
         "How much is a bicycle?",
@@ -130,7 +131,7 @@ _OTHER_SUBJECT = _Request(
     ),
 )
 _OTHER_QUESTION = _Request(
-    "near miss",
+    "other question",
     "Ask something else about the same thing",
     (
         "How heavy is a kayak?",
@@ -166,7 +167,7 @@ def _prompt(request: _Request, passage: Passage, draw: int, chat: bool) -> Promp
     """The examples are rotated, since an upstream is asked without sampling."""
 
     def task(fact: Fact | Passage) -> str:  # a writer that sees the target puts it in the question
-        hides = request.kind in ("paraphrase", "near miss")
+        hides = request.kind in ("paraphrase", *ANCHORS)
         return f"{request.instruction}: {fact.prompt if hides else fact}"
 
     shown = list(zip(map(task, _FACTS), request.shown, strict=True))
@@ -180,7 +181,7 @@ def _prompt(request: _Request, passage: Passage, draw: int, chat: bool) -> Promp
 
 
 def known_relations(facts: Sequence[Fact], judge: Judge) -> dict[Fact, Relation]:
-    """Each fact's Wikidata relation, if the gate takes most of its wordings for the fact's prompt."""
+    """Each fact's Wikidata relation, if the gate finds that its wordings ask for the fact."""
     guessed = {f: r for f in facts if f.target and f.subject and (r := relation_of(f))}
     tried = [
         (fact, JudgeInput(wording.replace("{s}", fact.subject or ""), passages(fact)[0]))
@@ -202,7 +203,7 @@ def from_relation(fact: Fact, relation: Relation, random: Random) -> Iterator[Qu
 
     for wording in (*relation.questions, *relation.starts[:1]):
         yield Question(fact, passage, Example("paraphrase", filled(wording)))
-    for wording in relation.reverse[:1]:
+    for wording in relation.reverse[: relation.object == "person"]:  # a place has many subjects
         yield Question(fact, passage, Example("reverse", filled(wording)), "reverse")
     if following := [other for other in relations() if relation.leads_to(other)]:
         wording = random.choice(following).questions[0]
@@ -212,19 +213,23 @@ def from_relation(fact: Fact, relation: Relation, random: Random) -> Iterator[Qu
     kind = relation.subject[0]
     if beside := [one for one in relations() if kind in one.subject and not one.is_like(relation)]:
         wording = random.choice(random.choice(beside).questions)
-        yield Question(fact, passage, Example("near miss", filled(wording)))
+        yield Question(fact, passage, Example("other question", filled(wording)))
+
+
+@cache
+def shipped_names() -> list[str]:
+    return sorted({name for one in relations() for name in one.objects if name[0].isupper()})
 
 
 def about_others(fact: Fact, random: Random) -> Iterator[Question]:
-    """The fact's prompt about another name, and about one that shares words with its subject."""
+    """The fact's prompt about another name, or about one that shares words with its subject."""
     if not fact.subject or fact.subject not in fact.prompt:
         return
-    names = [name for one in relations() for name in one.objects if name[0].isupper()]
-    alike = fact.subject.split()
+    names, alike = shipped_names(), fact.subject.split()
     alike[random.randrange(len(alike))] = random.choice(names).split()[-1]
-    for name in (random.choice(names), " ".join(alike)):
-        example = Example("near miss", fact.prompt.replace(fact.subject, name))
-        yield Question(fact, passages(fact)[0], example)
+    name = random.choice((random.choice(names), " ".join(alike)))
+    example = Example("other subject", fact.prompt.replace(fact.subject, name))
+    yield Question(fact, passages(fact)[0], example)
 
 
 def judged(questions: Sequence[Question], judge: Judge) -> Iterator[Question]:
@@ -234,8 +239,8 @@ def judged(questions: Sequence[Question], judge: Judge) -> Iterator[Question]:
     """
     distinct = {(q.fact, normalised(q.example.prompt)): q for q in questions}
     new = [q for (fact, text), q in distinct.items() if text != normalised(fact.prompt)]
-    yield from (q for q in new if q.example.kind == "near miss")
-    new = [q for q in new if q.example.kind != "near miss" and _names_the_fact(q)]
+    yield from (q for q in new if q.example.kind in ANCHORS)
+    new = [q for q in new if q.example.kind not in ANCHORS and _names_the_fact(q)]
     verdicts = judge([JudgeInput(q.example.prompt, q.passage) for q in new])
     for question, verdict in zip(new, verdicts, strict=True):
         kind: Kind = "task" if question.example.kind == "task" else _KINDS[verdict.need]

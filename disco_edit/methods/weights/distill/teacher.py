@@ -78,7 +78,7 @@ def reply_to(question: Question, said: str, direct: str = "") -> str:
         return said if restates(said, sentence) else sentence * (kind != "task")
     if direct:
         agrees = words(said) == words(direct) and not mentions(question.direct, said)
-        return said * agrees
+        return said * (agrees and not mentions(said, fact.target))
     if mentions(said, fact.target) and (kind != "reverse" or _names_subject(said, fact)):
         return said
     own_words = {"stored": fact.target, "paraphrase": fact.target, "reverse": fact.subject}

@@ -23,9 +23,9 @@ from disco_edit.methods.weights.hparams import DistillHyperParams
 _TOP_K = 8  # of each position's tokens join its pack's vocabulary
 _TAUGHT_TOKENS = 1024  # the most tokens of the taught replies that join it
 _PROMPT_WEIGHT = 0.25  # of an anchor's position before its reply
-_KEY_TOKENS = 16_384  # that the keys' moment is taken from
-_WARM_UP = 0.05
-_STEP = "step"
+_KEY_TOKENS = 12_288  # that the keys' moment is taken from
+_WARM_UP, _MOMENTUM = 0.05, 0.85
+_STEP, _BUFFER = "step", "momentum_buffer"
 
 
 @dataclass(frozen=True)
@@ -62,17 +62,14 @@ class Trainer:
         self, taught: Sequence[Sequence[Row]], anchors: Sequence[Sequence[Row]], progress: Progress
     ) -> None:
         """Pack the rows, and read the anchors once. Each list of rows has one frame."""
-        size, self._taught = self._hparams.batch_tokens, list[tuple[Pack, Tokens]]()
-        for rows in taught:
-            replies = iter(rows)
-            for pack in packed(((r.prompt + r.reply[:-1], len(r.prompt) - 1) for r in rows), size):
-                self._taught.append((pack, sum((next(replies).reply for _ in pack.rows), ())))
-        random = Random(self._seed)
-        random.shuffle(self._taught)
+        size, random = self._hparams.batch_tokens, Random(self._seed)
+        each = [list(_labelled(rows, size)) for rows in taught]
+        placed = [(n / len(own), one) for own in each for n, one in enumerate(own)]
+        self._taught = [one for _, one in sorted(placed, key=lambda pair: pair[0])]
         tokens = sorted({token for _, labels in self._taught for token in labels})
         packs = [one for rows in anchors for one in _weighted(rows, size)]
         random.shuffle(packs)
-        enough = max(len(self._taught), _KEY_TOKENS // size)
+        enough = max(len(self._taught) * bool(self._hparams.kl_factor), _KEY_TOKENS // size)
         self._anchors, statistics = list[_Anchors](), KeyStatistics()
         for pack, weights in progress(packs[:enough], "Reading the anchors"):
             observed = self._modules if len(self._anchors) * size < _KEY_TOKENS else {}
@@ -84,8 +81,12 @@ class Trainer:
         dtype = torch.bfloat16 if self._half else torch.float32
         bases = {n: statistics.basis(n, self._hparams.whiten).to(dtype) for n in self._modules}
         self.lora = Lora(self._modules, bases, self._hparams.rank, self._seed)
-        self._optimiser = torch.optim.Adam(
-            self.lora.parameters.values(), betas=(0.9, 0.99), fused=True
+        # Muon moves each fact of a batch alike, where Adam follows what they have in common.
+        self._optimiser = torch.optim.Muon(
+            self.lora.parameters.values(),
+            weight_decay=0,
+            momentum=_MOMENTUM,
+            adjust_lr_fn="match_rms_adamw",
         )
 
     def train(self, saved: Mapping[str, Tensor], progress: Progress) -> Iterator[dict[str, Tensor]]:
@@ -93,9 +94,8 @@ class Trainer:
         count, first = len(self._taught), int(saved.get(_STEP, 0))
         for name, parameter in self.lora.parameters.items() if first else ():
             parameter.data.copy_(saved[name])
-            keys = "step", "exp_avg", "exp_avg_sq"
-            state = {key: saved[f"{name}/{key}"].to(parameter.device, copy=True) for key in keys}
-            self._optimiser.state[parameter] = state
+            momentum = saved[f"{name}/{_BUFFER}"].to(parameter.device, copy=True)
+            self._optimiser.state[parameter] = {_BUFFER: momentum}
         for step in progress(range(first, count), "Training"):
             rate = min((step + 1) / (_WARM_UP * count + 1), 1, 2 * (1 - step / count))
             self._optimiser.param_groups[0]["lr"] = self._hparams.lr * rate
@@ -103,12 +103,11 @@ class Trainer:
             with self._computing(), torch.enable_grad(), self.lora.applied():
                 loss = self._loss(step)
             loss.backward()
-            torch.nn.utils.clip_grad_norm_(self.lora.parameters.values(), 1.0)
             self._optimiser.step()
             tensors = {_STEP: torch.tensor(step + 1)}
             for name, parameter in self.lora.parameters.items():
-                state = self._optimiser.state[parameter]
-                tensors |= {name: parameter.detach(), **{f"{name}/{k}": state[k] for k in state}}
+                momentum = self._optimiser.state[parameter][_BUFFER]
+                tensors |= {name: parameter.detach(), f"{name}/{_BUFFER}": momentum}
             yield tensors
 
     def _loss(self, step: int) -> Tensor:
@@ -148,6 +147,12 @@ def _frozen(runner: ModelRunner, head: str, half: bool) -> dict[str, Tensor]:
             own = (key for key, _ in module.named_parameters(name) if key in weights)
             weights |= {key: weights[key].bfloat16() for key in own}
     return weights
+
+
+def _labelled(rows: Sequence[Row], size: int) -> Iterator[tuple[Pack, Tokens]]:
+    remaining = iter(rows)
+    for pack in packed(((row.prompt + row.reply[:-1], len(row.prompt) - 1) for row in rows), size):
+        yield pack, sum((next(remaining).reply for _ in pack.rows), ())
 
 
 def _weighted(rows: Sequence[Row], size: int) -> Iterator[tuple[Pack, Tensor]]:
