@@ -125,7 +125,7 @@ def _print_curve(summary: Summary) -> None:
 def print_answer_scores(summaries: Mapping[str, Summary], title: str) -> None:
     """One row for each decoder and split. Where there is a baseline, the gains follow."""
     first = next(iter(summaries.values()))
-    measures = ["em", "f1"] if first["counts"]["yes_no"] < first["n"] else []
+    measures = ["em", "f1", "substring"] if first["counts"]["yes_no"] < first["n"] else []
     measures += ["accuracy"] if first["counts"]["yes_no"] else []
     for heading, blocks, sign in with_gains(summaries, title, "Gain over"):
         rows = [

@@ -1,4 +1,4 @@
-"""Edits from zsRE, CounterFact, KnowEdit, MQuAKE, EasyEdit's requests and a user's files."""
+"""Edits from a benchmark or a user's file. The flat layouts are here, and the rest in `layouts`."""
 
 import re
 import warnings
@@ -7,13 +7,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, Field, PlainValidator
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, PlainValidator
 
 from disco_edit.core.dates import optional_date
 from disco_edit.core.errors import InputError, field_error
 from disco_edit.core.facts import OPTIONAL
 from disco_edit.core.files import BUNDLED
 from disco_edit.datasets.catalog import EDITS, locate
+from disco_edit.datasets.layouts import (
+    SUB_QUESTIONS,
+    CounterFact,
+    Groups,
+    MQuAKE,
+    Zsre,
+    multilingual,
+    probe_group,
+    with_paragraphs,
+)
 from disco_edit.datasets.records import DETAILS, Edit, Probe
 from disco_edit.formats.blocks import FULL_STOP
 from disco_edit.formats.sources import (
@@ -24,19 +34,17 @@ from disco_edit.formats.sources import (
     Records,
     Text,
     Validator,
-    aliases,
     named_records,
     read_records,
 )
 from disco_edit.formats.tables import Schema
-
-Groups = dict[str, tuple[Probe, ...]]
 
 # Fields of the benchmarks and of EasyEdit that nothing here needs.
 _UNUSED = (
     *("id", "case_id", "loc_prompt", "target_neg"),
     *("cond", "pred"),  # zsRE
     *("pararel_idx", "attribute_prompts"),  # CounterFact
+    "source",  # QAEdit
 )
 _UNUSED_IN_MQUAKE = (
     *("answer", "answer_alias", "answer_extended", "single_hops", "new_single_hops", "orig"),
@@ -49,18 +57,26 @@ _SYNONYMS = {
     ),
     "rephrase_prompt": (
         *("rephrase", "rephrase_prompts", "paraphrase", "paraphrases", "paraphrase_prompts"),
+        "para_question",
     ),
+    "ground_truth": ("target_old",),
 }
 _NO_GROUND_TRUTH = "<|endoftext|>"  # EasyEdit's placeholder
 
 
 def read_edits(
-    source: str | Path, *, encoding: str | None = None, columns: Mapping[str, str] | None = None
+    source: str | Path,
+    *,
+    encoding: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    unstructured: bool = False,
 ) -> list[Edit]:
-    """The edits of a benchmark, by name, or of a file. `columns` maps fields to its columns."""
-    return parse_edits(
-        read_records(locate(source, EDITS), SCHEMA.with_columns(columns), encoding)[0]
-    )
+    """The edits of a benchmark, by name, or of a file. `columns` maps fields to its columns.
+
+    With `unstructured`, the targets are AKEW's paragraphs.
+    """
+    records, _ = read_records(locate(source, EDITS), SCHEMA.with_columns(columns), encoding)
+    return parse_edits(records, unstructured=unstructured)
 
 
 def read_pool(source: str | Path | None = None) -> list[Edit]:
@@ -79,8 +95,19 @@ def edits_from_records(
 
 
 class _WrittenProbe(BaseModel, extra="forbid"):
-    prompt: Text
-    ground_truth: Aliases = ()
+    prompt: Text = Field(validation_alias=AliasChoices("prompt", "loc"))
+    ground_truth: Aliases = Field(
+        (), validation_alias=AliasChoices("ground_truth", "answer", "loc_ans")
+    )
+
+
+def _as_groups(name: str) -> BeforeValidator:
+    """QAEdit and CKnowEdit have one list of probes, which becomes the group of this name."""
+
+    def named(value: object) -> object:
+        return {name: [one for one in value if one]} if isinstance(value, list) else value
+
+    return BeforeValidator(named)
 
 
 def _as_probes(group: object) -> object:
@@ -124,8 +151,8 @@ class _FlatEdit(BaseModel):
     locality_ground_truth: Aliases = ()
     portability_prompt: OptionalText = None
     portability_ground_truth: Aliases = ()
-    locality: _Named | None = None
-    portability: _Named | None = None
+    locality: Annotated[_Named | None, _as_groups("neighborhood")] = None
+    portability: Annotated[_Named | None, _as_groups("one_hop")] = None
 
     def edit(self, where: str) -> Edit:
         old = [answer for answer in self.ground_truth if answer != _NO_GROUND_TRUTH]
@@ -162,7 +189,7 @@ class _FlatEdit(BaseModel):
         if (answers and not prompt) or (needs_answer and prompt and not answers):
             empty, full = (answer_field, prompt_field) if prompt else (prompt_field, answer_field)
             raise field_error(where, (empty,), f"is empty, but {full!r} is not. Fill in both.")
-        groups = _group(default, prompt and self._filled(prompt), answers)
+        groups = probe_group(default, prompt and self._filled(prompt), answers)
         for name, written in (getattr(self, kind) or {}).items():
             probes = tuple(
                 Probe(self._filled(probe.prompt), probe.ground_truth)
@@ -177,89 +204,26 @@ class _FlatEdit(BaseModel):
         return groups
 
 
-class _OneHop(BaseModel):
-    question: Text = Field(alias="New Question")
-    answer: Text = Field(alias="New Answer")
+class _WikiBio(_FlatEdit):
+    prompt: Text = Field(alias="text")
+    target_new: OptionalText = Field(alias="labels")
+    subject: OptionalText = Field(alias="concept")
 
 
-class _Zsre(BaseModel):
-    src: Text
-    alt: OptionalText
-    subject: OptionalText = None
-    answers: Aliases = ()
-    rephrase: Aliases = ()
-    loc: OptionalText = None
-    loc_ans: Aliases = ()
-    portability: _OneHop | None = None
+class _Unke(_FlatEdit):
+    sub_question: list[Text]
+    sub_answer: list[Text]
 
     def edit(self, where: str) -> Edit:
-        return Edit(
-            self.src,
-            self.alt or "",
-            rephrase=next(iter(self.rephrase), None),
-            paraphrases=self.rephrase if len(self.rephrase) > 1 else (),
-            subject=self.subject,
-            old_target=self.answers[0] if self.answers else None,
-            locality=_group("neighborhood", self.loc, self.loc_ans),
-            portability=_one_hop(self.portability),
-        )
-
-
-class _Target(BaseModel):
-    text: OptionalText = Field(alias="str")
-
-
-class _RequestedRewrite(BaseModel):
-    prompt: Text
-    subject: Text
-    target_new: _Target
-    target_true: _Target | None = None
-
-    def edit(self) -> Edit:
-        return Edit(
-            self.prompt.replace("{}", self.subject),
-            self.target_new.text or "",
-            subject=self.subject,
-            old_target=self.target_true.text if self.target_true else None,
-        )
-
-
-class _CounterFact(BaseModel):
-    requested_rewrite: _RequestedRewrite
-    generation_prompts: Aliases = ()
-    paraphrase_prompts: Aliases = ()
-    neighborhood_prompts: Aliases = ()
-    portability: _OneHop | None = None
-
-    def edit(self, where: str) -> Edit:
-        edit = self.requested_rewrite.edit()
-        neighbor = next(iter(self.neighborhood_prompts), None)
-        return replace(
-            edit,
-            rephrase=next(iter(self.generation_prompts), None),
-            paraphrases=self.paraphrase_prompts,
-            neighbors=self.neighborhood_prompts,
-            locality=_group("neighborhood", neighbor, aliases(edit.old_target)),
-            portability=_one_hop(self.portability),
-        )
-
-
-class _MQuAKE(BaseModel):
-    requested_rewrite: list[_RequestedRewrite] = Field(min_length=1)
-    questions: Aliases
-    new_answer: Text
-    new_answer_alias: Aliases = ()
-
-    def edit(self, where: str) -> Edit:
-        first, *further = (replace(one.edit(), source=where) for one in self.requested_rewrite)
-        for number, edit in enumerate(further, start=1):
-            if not edit.target:
-                place = ("requested_rewrite", number, "target_new", "str")
-                raise field_error(where, place, "is empty. Fill in the new answer.")
-        answers = aliases([self.new_answer, self.new_answer_alias])
-        probes = tuple(Probe(question, answers) for question in self.questions)
-        groups = {"multi_hop": probes} if probes else {}
-        return replace(first, further=tuple(further), portability=groups)
+        if len(self.sub_answer) != (count := len(self.sub_question)):
+            problem = (
+                f"has {len(self.sub_answer)} answers for {count} questions. Give one for each."
+            )
+            raise field_error(where, ("sub_answer",), problem)
+        edit = super().edit(where)
+        probes = tuple(map(Probe, self.sub_question, zip(self.sub_answer)))
+        groups = {SUB_QUESTIONS: probes} if probes else {}
+        return replace(edit, portability={**edit.portability, **groups})
 
 
 SCHEMA = Schema(
@@ -268,42 +232,64 @@ SCHEMA = Schema(
     others=("src", "alt", "requested_rewrite"),
 )
 _TARGET_FIELD: dict[type, tuple[str | int, ...]] = {
-    _FlatEdit: ("target_new",),
-    _Zsre: ("alt",),
-    _CounterFact: ("requested_rewrite", "target_new", "str"),
-    _MQuAKE: ("requested_rewrite", 0, "target_new", "str"),
+    _WikiBio: ("labels",),
+    Zsre: ("alt",),
+    CounterFact: ("requested_rewrite", "target_new", "str"),
+    MQuAKE: ("requested_rewrite", 0, "target_new", "str"),
 }
 
 
 def parse_edits(
-    records: Records, *, skip_empty: bool = False, sentences: bool = False
+    records: Records,
+    *,
+    skip_empty: bool = False,
+    sentences: bool = False,
+    unstructured: bool = False,
 ) -> list[Edit]:
     """A record without a target is refused, unless it may be skipped or be a whole sentence."""
     validators = Validator(_UNUSED), Validator((*_UNUSED, *_UNUSED_IN_MQUAKE))
-    edits = []
+    edits, unread = [], []
     for position, (where, fields) in enumerate(records):
         if sentences and fields.keys() <= {"id", "prompt", *OPTIONAL}:
             fields = {"target_new": "", **fields}
-        layout = _layout(fields)
-        edit = validators[layout is _MQuAKE](layout, fields, where).edit(where)
+        by_language = {}
+        for language, (place, part) in _languages(fields, where).items():
+            layout = _layout(part)
+            record = validators[layout is MQuAKE](layout, part, place)
+            by_language[language] = record.edit(place)
+        edit = multilingual(by_language)
+        rewrites = record.rewrites() if isinstance(record, CounterFact | MQuAKE) else {}
+        if unstructured:
+            edit = with_paragraphs(edit, rewrites, where)
+        elif any(rewrite.paragraph for rewrite in rewrites.values()):
+            unread.append(where)
         if edit.target or (sentences and FULL_STOP.search(edit.prompt)):
             edits.append(replace(edit, case_id=position, source=where))
         elif not skip_empty:
             advice = "end a whole sentence with a full stop" if sentences else "remove the record"
             problem = f"is empty. Fill in the new answer, or {advice}."
-            raise field_error(where, _TARGET_FIELD[layout], problem)
+            raise field_error(where, _TARGET_FIELD.get(layout, ("target_new",)), problem)
+    if unread:
+        warnings.warn(
+            f"{unread[0]}: the paragraph in 'fact_new_uns' is not used, in {len(unread)} record(s) "
+            "from here on. `run --unstructured` takes it as the target, in place of 'target_new'.",
+            stacklevel=2,
+        )
     return edits
 
 
-def _layout(fields: Mapping[str, Any]) -> type[_FlatEdit | _Zsre | _CounterFact | _MQuAKE]:
+def _languages(fields: Mapping[str, Any], where: str) -> dict[str, tuple[str, Mapping[str, Any]]]:
+    """MzsRE has a zsRE record under each language's code. Any other record is its own one part."""
+    if fields and all(isinstance(part, Mapping) and "src" in part for part in fields.values()):
+        return {language: (f"{where}, {language!r}", part) for language, part in fields.items()}
+    return {"": (where, fields)}
+
+
+def _layout(fields: Mapping[str, Any]) -> type[_FlatEdit | Zsre | CounterFact | MQuAKE]:
     if "requested_rewrite" in fields:
-        return _MQuAKE if isinstance(fields["requested_rewrite"], list) else _CounterFact
-    return _Zsre if "prompt" not in fields and fields.keys() & {"src", "alt"} else _FlatEdit
-
-
-def _group(name: str, prompt: str | None, answers: tuple[str, ...]) -> Groups:
-    return {name: (Probe(prompt, answers),)} if prompt else {}
-
-
-def _one_hop(probe: _OneHop | None) -> Groups:
-    return _group("one_hop", probe.question, (probe.answer,)) if probe else {}
+        return MQuAKE if isinstance(fields["requested_rewrite"], list) else CounterFact
+    if "prompt" in fields:
+        return _Unke if fields.keys() & {"sub_question", "sub_answer"} else _FlatEdit
+    if fields.keys() & {"src", "alt"}:
+        return Zsre
+    return _WikiBio if fields.keys() >= {"text", "concept"} else _FlatEdit

@@ -1,4 +1,4 @@
-"""Questions from SQuAD, MRQA, NQ-open, StrategyQA, CAD and a user's files, and their passages."""
+"""Questions from SQuAD, MRQA, NQ-open, StrategyQA, CAD, MemoTrap and a user's files."""
 
 import ast
 import json
@@ -60,6 +60,10 @@ def read_questions(
         elif "question" not in fields and "data" in fields:
             for paragraph, name in validate(_Squad, fields, where).paragraphs():
                 questions += paragraph.questions(len(questions), f"{path}: {name}")
+        elif "answer_index" in fields and "classes" in fields:
+            if is_table:
+                fields["classes"] = split_cell(fields["classes"], "classes", where)
+            questions.append(validate(_MemoTrap, fields, where).read(len(questions), where))
         elif "qas" in fields:
             questions += validate(_Paragraph, fields, where).questions(len(questions), where)
         else:
@@ -196,6 +200,27 @@ class _Squad(BaseModel):
         for row, article in enumerate(self.data):
             for index, paragraph in enumerate(article.paragraphs):
                 yield paragraph, f"data[{row}].paragraphs[{index}]"
+
+
+class _MemoTrap(BaseModel):
+    """An instruction, and after its colon the start of a text whose usual ending it overrides."""
+
+    question: Text
+    classes: list[Text]
+    answer_index: int
+
+    def read(self, position: int, where: str) -> Question:
+        if self.answer_index not in range(len(self.classes)):
+            problem = f"must be the position, from 0, of one of the {len(self.classes)} classes."
+            raise field_error(where, ("answer_index",), problem)
+        instruction, _, start = (prompt := self.question.strip()).partition(": ")
+        if not start:
+            problem = "has no ': '. Put that between the instruction and the text to complete."
+            raise field_error(where, ("prompt",), problem)
+        answers = (self.classes[self.answer_index].strip(),)
+        return Question(
+            str(position), start, instruction, answers, prompts=(prompt, start), source=where
+        )
 
 
 class _PromptLine(BaseModel):

@@ -7,11 +7,16 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, S
 from typing import Any, NamedTuple
 
 import numpy as np
+from rapidfuzz.distance import Indel
 
 from disco_edit.core.errors import InputError
+from disco_edit.core.text import words
 
 _PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
+# Thai, kana and Han, which are written without spaces, and the punctuation that goes with them.
+_UNSPACED = re.compile(r"[\u0e00-\u0e7f\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]")
+_ALPHANUMERIC = re.compile(r"[^\W_]+")
 _RESAMPLES, _AT_ONCE = 2000, 100
 
 Scores = Mapping[str, float]
@@ -65,9 +70,29 @@ def normalise(text: str) -> str:
 
 
 def word_scores(text: str, answers: Sequence[str]) -> dict[str, float]:
-    """SQuAD's word F1 and exact match, each the best over the answers."""
-    words, golds = normalise(text).split(), [normalise(answer).split() for answer in answers]
-    return {"f1": max(f1(words, gold) for gold in golds), "em": float(words in golds)}
+    """SQuAD's word F1 and exact match, and whether the text has a gold answer's words in a row.
+
+    Each is the best over the answers.
+    """
+    said, *golds = _split([normalise(one) for one in (text, *answers)], str.split)
+    contained = (f" {' '.join(gold)} " in f" {' '.join(said)} " for gold in golds)
+    return {
+        "f1": max(f1(said, gold) for gold in golds),
+        "em": float(said in golds),
+        "substring": float(any(contained)),
+    }
+
+
+def rouge_l(text: str, answers: Sequence[str]) -> float:
+    """The F1 of the longest common subsequence of words, which is their Indel similarity."""
+    said, *golds = _split([one.lower() for one in (text, *answers)], _ALPHANUMERIC.findall)
+    return max(Indel.normalized_similarity(said, gold) for gold in golds)
+
+
+def _split(texts: Sequence[str], split: Callable[[str], Sequence[str]]) -> list[Sequence[str]]:
+    """Where a script has no spaces, each of its characters is a word, and no punctuation counts."""
+    unspaced = any(map(_UNSPACED.search, texts))
+    return [words(text) if unspaced else split(text) for text in texts]
 
 
 def interval(values: Sequence[float], seed: int = 0) -> list[float]:

@@ -64,7 +64,8 @@ def test_the_authors_f1_never_exceeds_the_harmonic_one(ids, gold):
     ],
 )
 def test_word_scores(text, answers, f1, em):
-    assert metrics.word_scores(text, answers) == pytest.approx({"f1": f1, "em": em})
+    scores = metrics.word_scores(text, answers)
+    assert (scores["f1"], scores["em"]) == pytest.approx((f1, em))
 
 
 def test_the_bootstrap_agrees_with_the_normal_interval():

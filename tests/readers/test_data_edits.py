@@ -166,7 +166,7 @@ def test_an_unknown_field_is_reported_once():
         ({**FACT, "rephrase_promt": "R"}, "Did you mean 'rephrase_prompt'"),
         ({**FACT, "portability_prompt": "H"}, "'portability_ground_truth': is empty"),
         ({**FACT, "locality_ground_truth": "x"}, "'locality_prompt': is empty"),
-        ({**FACT, "locality": {"g": [{"prompt": "a", "answer": "x"}]}}, r"'locality.g\[0\].answer"),
+        ({**FACT, "locality": {"g": [{"prompt": "a", "anser": "x"}]}}, r"'locality.g\[0\].anser"),
         ({**FACT, "locality": {"g": {"prompt": ["a", "b"], "ground_truth": "xy"}}}, "2 prompts"),
         ({"requested_rewrite": [{}, {}]}, r"'requested_rewrite\[0\].prompt': is missing"),
         ("text", "not an object"),

@@ -9,7 +9,7 @@ from disco_edit.datasets.questions import VERDICTS
 from disco_edit.evaluation.metrics import Scored, Scores, average, compare, normalise, word_scores
 from disco_edit.evaluation.results import FORMAT_VERSION, FormatVersion
 
-MEASURES = ("em", "f1", "accuracy")
+MEASURES = ("em", "f1", "substring", "accuracy")
 SPLITS = ("conflicting", "non_conflicting")
 
 _KNOWN_AT = 0.5  # the closed-book F1 from which the COIECD authors call a question non-conflicting
@@ -27,7 +27,7 @@ class Prediction(BaseModel, frozen=True):
     format_version: FormatVersion = FORMAT_VERSION
 
     def scores(self, text: str) -> Scores:
-        """A yes/no question is judged by the first word, and its EM and F1 are its accuracy."""
+        """A yes/no question is judged by the first word, and its other scores are its accuracy."""
         if not self.yes_no:
             return word_scores(text, self.answers or _NO_ANSWER)
         verdict = VERDICTS.get(normalise(text).partition(" ")[0])
