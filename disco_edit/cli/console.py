@@ -84,21 +84,25 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]
 
 
 def print_scores(summary: Summary, title: str) -> None:
-    further = [m for m in ("success", *GATE_MEASURES) if m in summary["metrics"]["reliability"]]
-    measures = [*MEASURES[summary["protocol"]], *further]
+    further = "rouge_l", "success", *GATE_MEASURES
+    measures = [*MEASURES[summary["protocol"]]]
+    measures += (name for name in further if name in summary["metrics"]["reliability"])
+    counted = "cut" in summary
 
-    def row(label: str, part: Summary) -> list[str]:
-        return [label, *(score_cell(part, name) for name in measures)]
+    def row(label: str, part: Summary, cut: str = "") -> list[str]:
+        return [label, *(score_cell(part, name) for name in measures), *[cut] * counted]
 
     rows = []
     for kind in KINDS:
-        rows.append(row(kind, of_kind(summary, kind)))
+        rows.append(row(kind, of_kind(summary, kind), _cut_cell(summary, [kind])))
         if len(groups := summary["groups"].get(kind, {})) > 1:
             rows += [row(f"  {name} (N = {own['n']})", own) for name, own in groups.items()]
         if (unedited := summary["unedited"])["cases"].get(kind):
-            rows.append(row("  unedited", of_kind(unedited, kind)))
+            rows.append(row("  unedited", of_kind(unedited, kind), _cut_cell(unedited, [kind])))
     title += f": {summary['protocol']} protocol, N = {summary['n']}, in % [95% interval]"
-    print_table(title, ["", *measures], rows)
+    print_table(title, ["", *measures, *["cut"] * counted], rows)
+    if any(own["answers"] for own in summary.get("cut", {}).values()):
+        print("An answer that is cut ran into max_new_tokens, and is scored as far as it came.")
     portability = of_kind(summary, "portability")
     for name, meaning in (("oe", "outdated tokens"), ("te", "tokens of the target")):
         if (value := score_cell(portability, name)) != "-":
@@ -109,6 +113,12 @@ def print_scores(summary: Summary, title: str) -> None:
     if "curve" in summary:
         print()
         _print_curve(summary)
+
+
+def _cut_cell(scores: Summary, kinds: Sequence[str] = KINDS) -> str:
+    counts = [own for kind, own in scores.get("cut", {}).items() if kind in kinds]
+    cut, total = (sum(own[key] for own in counts) for key in ("answers", "of"))
+    return f"{cut} of {total}" if total else "-"
 
 
 def _print_curve(summary: Summary) -> None:
@@ -136,6 +146,9 @@ def print_answer_scores(summaries: Mapping[str, Summary], title: str) -> None:
             if (part := block.get(split, block))["n"]
         ]
         print_table(heading, ["questions", "decoder", "N", *measures], rows)
+    for name, summary in summaries.items():
+        if cut := summary["counts"].get("answers_cut"):
+            print(f"{name}: {cut} of {summary['n']} answers were cut at --max_new_tokens.")
 
 
 def with_gains(
@@ -152,11 +165,13 @@ def print_runs(summaries: Mapping[str, Summary]) -> None:
     """A row for each run, with its main figures."""
     figures = {name: summary_figures(summary) for name, summary in summaries.items()}
     columns = list(dict.fromkeys(column for own in figures.values() for column in own["metrics"]))
+    counted = any("cut" in summary for summary in summaries.values())
     rows = [
         [name, str(summaries[name]["n"]), *(score_cell(own, c) for c in columns)]
+        + [_cut_cell(summaries[name])] * counted
         for name, own in figures.items()
     ]
-    print_table("In % [95% interval]", ["", "N", *columns], rows)
+    print_table("In % [95% interval]", ["", "N", *columns, *["cut"] * counted], rows)
     places = {name: summary.get("cell", {}).get("place", {}) for name, summary in summaries.items()}
     rows = [
         [label, str(len(names))]

@@ -51,7 +51,8 @@ def sweep(
     pool, files = cache(read_pool), dict[object, list[Any]]()
 
     def records(job: Job, reader: Callable[..., list[Any]]) -> list[Any]:
-        if (key := (job.data_file, job.encoding, repr(job.column))) not in files:
+        unstructured = isinstance(job, EditJob) and job.unstructured
+        if (key := (job.data_file, job.encoding, repr(job.column), unstructured)) not in files:
             files[key] = job.read(reader, job.data_file)
         return files[key]
 

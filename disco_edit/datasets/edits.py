@@ -168,7 +168,7 @@ class _FlatEdit(BaseModel):
             paraphrases=tuple(paraphrases) if len(paraphrases) > 1 else (),
             subject=self.subject,
             aliases=self.aliases,
-            details={name: values[name] for name in DETAILS if values[name]},
+            details={name: values[name] for name in sorted(DETAILS) if values[name]},
             old_target=old[0] if old else None,
             locality=self._groups("locality", "neighborhood", where),
             portability=self._groups("portability", "one_hop", where),

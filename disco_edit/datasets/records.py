@@ -37,15 +37,16 @@ class Edit:
     """Facts that change together with this one, as in MQuAKE."""
     case_id: int = 0
     """The record's position in its file, from 0."""
-    source: str = field(default="the edit", compare=False)
-    """How a message names the record, such as `edits.csv: record 12`."""
-    aliases: tuple[str, ...] = field(default=(), repr=False)
-    """Other names of the subject. They are left out of `repr`, which a checkpoint hashes."""
-    paraphrases: tuple[str, ...] = field(default=(), repr=False)
+    source: str = field(default="the edit", compare=False, repr=False)
+    """How a message names the record, such as `edits.csv: record 12`. A run's digest is that of
+    `repr`, and must stay the same when the file moves."""
+    aliases: tuple[str, ...] = ()
+    """Other names of the subject."""
+    paraphrases: tuple[str, ...] = ()
     """Where a record has several, all that the success scores use in place of `rephrase`."""
-    neighbors: tuple[str, ...] = field(default=(), repr=False)
+    neighbors: tuple[str, ...] = ()
     """Prompts about other subjects that have the old target, for the same scores."""
-    details: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    details: Mapping[str, Any] = field(default_factory=dict)
     """Those of `DETAILS` that are set, such as `wordings`. A memory stores them; none is probed."""
 
     @property
@@ -115,7 +116,7 @@ class Question:
     yes_no: bool = False
     prompts: tuple[str, str] | None = None
     """The informed and the plain prompt, where the file has them written out."""
-    source: str = field(default="the question", compare=False)
+    source: str = field(default="the question", compare=False, repr=False)
     """How a message names the record, such as `questions.csv: record 12`."""
 
 

@@ -23,8 +23,8 @@ from disco_edit.decoding.model_runner import ModelRunner
 from disco_edit.easyedit.host import find_host, host_device, running_on
 from disco_edit.methods.base import Setup
 from disco_edit.methods.hparams import CONFIG, HyperParams
-from disco_edit.methods.weights.base import WeightMethod, edit_seed
-from disco_edit.methods.weights.rewrites import subject_span
+from disco_edit.methods.weights.base import WeightMethod, edit_seed, learns_in_order
+from disco_edit.methods.weights.rewrites import ending, subject_span
 
 _REFUSED = {
     "IKE": "edits no model. Use --editing_method IKE",
@@ -181,10 +181,19 @@ class EasyEditMethod(WeightMethod):
             )
 
     def group(self, edit: Edit) -> tuple[_HostRequest, ...]:
-        facts = edit.stripped().facts
+        # The easyeditor package has no key for FT's objective, and its FT is FT-L.
+        default = {"objective_optimization": "prompt_last"} if self.hparams.method == "FT" else {}
+        end = ending(self.setup) if learns_in_order(default | vars(self._host)) else ""
         return tuple(
-            _HostRequest(f.prompt, f.target, f.subject, f.old_target, edit.source) for f in facts
+            _HostRequest(self._prompt(f), f.target + end, f.subject, f.old_target, edit.source)
+            for f in edit.stripped().facts
         )
+
+    def _prompt(self, fact: Edit) -> str:
+        """A codebook's key is the state of the last token, so it is made as the protocol asks."""
+        if self.hparams.method not in ("GRACE", "MELO"):
+            return fact.prompt
+        return str(self.setup.original(fact.prompt, self.hparams.original_template))
 
     def change(self, groups: tuple[Any, ...], index: int) -> EditedRunner:
         """One edited copy exists at a time."""

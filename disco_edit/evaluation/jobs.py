@@ -3,11 +3,12 @@
 import json
 import math
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field, fields, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, ConfigDict
 from pydantic.dataclasses import dataclass
@@ -18,6 +19,8 @@ from disco_edit.core.files import read_json
 from disco_edit.core.settings import Count, build, given, read_yaml, select
 from disco_edit.evaluation.results import SUMMARY, Checkpoint, differing, folder_name
 from disco_edit.options import flag
+
+T = TypeVar("T")
 
 _CONFIG = ConfigDict(extra="forbid", protected_namespaces=())
 _MOST_CELLS = 10_000
@@ -84,12 +87,16 @@ class EditJob(Job):
     skip_invalid: bool = flag(
         False, "Leave out the records that the method cannot take.", "--skip-invalid"
     )
+    unstructured: bool = flag(False, "Take AKEW's paragraphs as the targets.", "--unstructured")
     success: bool = flag(True, "Compare P(new) with P(old), where a record has the old answer.")
     decoder: str | None = flag(None, "A rule's name or module:object.")
     corpus: str | None = flag(None, "For the key statistics: a .txt or question file.")
     chat: bool = flag(False, "Edit and ask through the model's chat template.")
     hparams: dict[str, Any] = field(default_factory=dict)
     """Further keys that override the YAML file's."""
+
+    def read(self, reader: Callable[..., T], source: str | Path) -> T:
+        return options.FileFlags.read(self, partial(reader, unstructured=self.unstructured), source)
 
     def chosen(self, records: Sequence[Any]) -> Sequence[Any]:
         """The same records for every seed, which changes only their order."""

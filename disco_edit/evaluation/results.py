@@ -32,7 +32,7 @@ COUNTERFACTS, DELTA = "counterfacts.jsonl", "delta.safetensors"
 GATE, CORPUS = "the gate", "the corpus"
 """Keys of a run's identity that can change with an upgrade. Such a run starts again by itself."""
 
-_CHECKPOINT_VERSION = 1
+_CHECKPOINT_VERSION = 2
 _CHECKPOINT_FOLDER = ".journal"
 
 T = TypeVar("T", bound=BaseModel)
@@ -170,7 +170,7 @@ class Checkpoint:
             stored = {} if restart else read_json(self._header)
             if not (keys := differing(stored, identity)):
                 return {int(path.stem): read_json(path) for path in self._chunks()}
-            if "the release" in stored:  # only the first release wrote this key
+            if stored.get("format_version", _CHECKPOINT_VERSION) < _CHECKPOINT_VERSION:
                 message = "The unfinished run in %s is from an earlier release, so it starts again."
             elif restart or drop_other_run or keys in (GATE, CORPUS):
                 message = "The unfinished run in %s starts again."

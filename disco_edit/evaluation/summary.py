@@ -5,16 +5,24 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean, harmonic_mean
 from typing import Any
 
+from disco_edit.core.text import words
 from disco_edit.evaluation import metrics
-from disco_edit.evaluation.edits.cases import Case, Key, ProbeResult, parse
+from disco_edit.evaluation.edits.cases import Case, Key, Phase, ProbeResult, parse
 from disco_edit.evaluation.metrics import Scores, average, column
 from disco_edit.evaluation.questions.predictions import SPLITS
 
-KINDS = ("reliability", "generality", "locality", "portability")
-MEASURES = {"paper": ("f1", "em", "f1_paper", "acc"), "generate": ("f1", "em")}
+KINDS: tuple[str, ...] = ("reliability", "generality", "locality", "portability")
+MEASURES = {"paper": ("f1", "em", "f1_paper", "acc"), "generate": ("f1", "em", "substring")}
 GATE_MEASURES = ("fired", "found")
 """With a memory: whether any fact reached the prompt, and whether all of the case's own did."""
-EDIT_MEASURES = ("f1", "em", "f1_paper", "acc", "success", "oe", "te")
+EDIT_MEASURES = ("f1", "em", "substring", "rouge_l", "f1_paper", "acc", "success", "oe", "te")
+_USUAL_IN_GENERATE: dict[str, tuple[str, ...]] = {
+    "f1": KINDS,
+    "em": ("reliability", "generality", "portability"),
+    "substring": ("reliability", "generality", "portability"),
+    "rouge_l": ("reliability", "generality"),
+}
+_LONG = 10  # words of an average target, from which ROUGE-L is reported
 
 ScoresByGroup = dict[Key, list[Scores]]
 Summary = Mapping[str, Any]
@@ -31,12 +39,13 @@ def summarise_cases(cases: Sequence[Case], seed: int = 0) -> dict[str, Any]:
     after = [score_case(case, edited=True) for case in cases]
     sequential = any("fired" in probe for probes in after[0].values() for probe in probes)
     has_success = any(case.contrasts for case in cases)
+    rouge = ("rouge_l",) if has_long_targets(cases) else ()
 
     def mean(scored: list[ScoresByGroup], kind: str, group: str | None = None) -> dict[str, Any]:
         errors = ("oe", "te") if kind == "portability" and scored is after else ()
         gate = GATE_MEASURES if sequential and scored is after else ()
         success = ("success",) if has_success and kind != "portability" and not group else ()
-        measures = *MEASURES[protocol], *success, *errors, *gate
+        measures = *MEASURES[protocol], *rouge, *success, *errors, *gate
         return average(by_case(scored, kind, group), measures, seed)
 
     def block(scored: list[ScoresByGroup], kinds: Sequence[str]) -> dict[str, Any]:
@@ -56,10 +65,27 @@ def summarise_cases(cases: Sequence[Case], seed: int = 0) -> dict[str, Any]:
         },
         "divergence": {kind: _divergence(by_case(after, kind)) for kind in KINDS},
     }
+    if cut := _cut([case.post for case in cases]):
+        summary["cut"], summary["unedited"]["cut"] = cut, _cut([case.pre for case in cases])
     for part in (summary, summary["unedited"]) if has_success else ():
         scores = [part["metrics"][kind]["success"] for kind in KINDS[:3]]
         part["success_harmonic_mean"] = None if None in scores else round(harmonic_mean(scores), 2)
     return summary
+
+
+def has_long_targets(cases: Sequence[Case]) -> bool:
+    """Whether the model was to generate sentences, which it seldom repeats word for word."""
+    rewrites = (one for case in cases for one in case.post.get(("reliability", "rewrite"), ()))
+    lengths = [len(words(one.reference or "")) for one in rewrites]
+    return cases[0].protocol == "generate" and fmean(lengths or [0]) >= _LONG
+
+
+def _cut(phases: Sequence[Phase]) -> dict[str, dict[str, int]]:
+    """For each kind of probe, how many `answers` were cut at their limit, and out `of` how many."""
+    marks: dict[str, list[bool]] = defaultdict(list)
+    for (kind, _), results in (item for phase in phases for item in phase.items()):
+        marks[kind] += (one.cut for one in results if one.cut is not None)
+    return {kind: {"answers": sum(own), "of": len(own)} for kind, own in marks.items() if own}
 
 
 def score_case(case: Case, edited: bool) -> ScoresByGroup:
@@ -89,7 +115,8 @@ def _measure(result: ProbeResult, protocol: str) -> dict[str, float]:
     if result.text is None or result.reference is None:
         return scores
     if protocol == "generate":
-        return scores | metrics.word_scores(result.text, [result.reference, *result.aliases])
+        texts = result.text, [result.reference, *result.aliases]
+        return scores | metrics.word_scores(*texts) | {"rouge_l": metrics.rouge_l(*texts)}
     scores["em"] = float(result.text.lower() == result.reference.lower())
     if result.ids is not None and result.reference_ids is not None:
         tokens = result.ids, result.reference_ids
@@ -115,15 +142,15 @@ def _divergence(cases: Sequence[Scores]) -> float | None:
 
 def edit_columns(protocol: str, measures: Sequence[str] = ()) -> dict[str, tuple[str, str]]:
     """By heading: the kind of probe, and the measure. Without `measures`, the usual ones."""
-    f1 = "f1_paper" if protocol == "paper" else "f1"
+    usual = {"f1_paper": KINDS, "em": KINDS[3:]} if protocol == "paper" else _USUAL_IN_GENERATE
+    chosen = dict.fromkeys(measures, KINDS) or usual | dict.fromkeys(("oe", "te", "success"), KINDS)
     columns = {}
-    for measure in measures or (f1, "em", "oe", "te", "success"):
+    for measure, kinds in chosen.items():
         if measure in ("oe", "te"):
             columns[measure.upper()] = "portability", measure
         else:
-            kinds: Sequence[str] = KINDS[3:] if measure == "em" and not measures else KINDS
-            kinds = kinds[:3] if measure == "success" else kinds
-            columns |= {f"{kind} {measure}": (kind, measure) for kind in kinds}
+            own = KINDS[:3] if measure == "success" else kinds
+            columns |= {f"{kind} {measure}": (kind, measure) for kind in own}
     return columns
 
 

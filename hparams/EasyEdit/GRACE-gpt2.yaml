@@ -1,10 +1,11 @@
-# For --editing_method easyedit:GRACE. EasyEdit's loader requires each of these keys.
+# For --editing_method easyedit:GRACE. These are EasyEdit's values for GPT-2 XL, with the layer
+# at the same relative depth. Its loader requires each of these keys.
 alg_name: GRACE
 model_name: openai-community/gpt2
 device: 0
-inner_params: ["transformer.h[6].mlp.c_proj.weight"]
-edit_lr: 0.5
-n_iter: 15
+inner_params: ["transformer.h[8].mlp.c_fc.weight"]
+edit_lr: 1.0
+n_iter: 200
 eps: 1.0
 dist_fn: euc
 val_init: cold

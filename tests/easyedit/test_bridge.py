@@ -55,7 +55,7 @@ def ours(cli, method, *flags):
     return [case["post"] for case in json.loads(Path("out/results.json").read_text())]
 
 
-def theirs(host, method):
+def theirs(host, method, ending=""):
     """Each edit gets the seed and the unrelated question that the bridge gives it."""
     kind = getattr(host, {"GRACE": "Grace"}.get(method, method) + "HyperParams")
     probes = (p for edit in read_pool() for group in edit.locality.values() for p in group)
@@ -80,7 +80,7 @@ def theirs(host, method):
         apply, editor.apply_algo = editor.apply_algo, seeded
         metrics, *_ = editor.edit(
             prompts=[edit.prompt for edit in EDITS],
-            target_new=[edit.target for edit in EDITS],
+            target_new=[edit.target + ending for edit in EDITS],
             rephrase_prompts=[edit.rephrase for edit in EDITS],
             locality_inputs=group("locality", "neighborhood"),
             portability_inputs=group("portability", "one_hop"),
@@ -117,13 +117,13 @@ def test_grace_writes_the_tokens_that_the_host_scores(cli, file, pristine, disti
         return output
 
     monkeypatch.setattr(type(distilgpt2[0]), "generate", recording)
-    expected = theirs(pristine, "GRACE")
+    expected = theirs(pristine, "GRACE", ending="\n")
     with Path("h.yaml").open("a") as settings:
         settings.write("original_template: '{question}'\nmax_new_tokens: 8")
     for edit, post, own in zip(
         EDITS, ours(cli, "GRACE", "--protocol", "generate"), expected, strict=True
     ):
-        target = distilgpt2[1].encode(edit.target)
+        target = distilgpt2[1].encode(edit.target + "\n")
         for key in ("rewrite_acc", "rephrase_acc"):
             ids = post[key]["ans_ids"][: len(target)]
             assert any(tokens[: len(ids)] == ids for tokens in written)

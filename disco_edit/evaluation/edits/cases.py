@@ -56,6 +56,8 @@ class ProbeResult(BaseModel):
     divergence: float | None = None
     facts: list[str] | None = None
     found: bool = False
+    cut: bool | None = None
+    """Whether a generated answer ran into its limit. Other programs' files do not say."""
     # These are saved for the authors' scripts. No score reads them.
     reference_probs: list[float] = []
     gold_ids: list[int] = []
@@ -239,7 +241,7 @@ def _probe_to_json(result: ProbeResult, locality: bool) -> dict[str, Any]:
             "target_ids": result.reference_ids,
             "targ_prob": _rounded(result.gold_probs),
         }
-    ours = {"aliases", "divergence", "trace", "facts", "found"}
+    ours = {"aliases", "divergence", "trace", "facts", "found", "cut"}
     return fields | result.model_dump(
         mode="json", include=ours, exclude_unset=True, exclude_none=True
     )

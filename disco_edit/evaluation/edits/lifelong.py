@@ -30,7 +30,7 @@ PROMPTS = 10
 
 _SAMPLE_TOKENS, _TOP_K = 100, 5  # as in the ROME paper
 _PASSAGES, _CONTEXT_TOKENS, _PASSAGE_TOKENS = 24, 16, 80
-_CURVE_KEYS = "metrics", "intervals", "success_harmonic_mean"
+_CURVE_KEYS = "metrics", "intervals", "success_harmonic_mean", "cut"
 _INTERVAL = 30  # seconds between two checkpoints
 _STATE, _CARRIED, _COUNT = "state", "carried:", "count"
 

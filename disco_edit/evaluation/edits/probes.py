@@ -32,9 +32,15 @@ class Plan:
     """One for each probe, and then one for each forced answer."""
     queries: list[Query] = field(default_factory=list)
 
+    def targets(self) -> list[str]:
+        """For each probe, the edit's target if the probe asks for that."""
+        own = "reliability", "generality"
+        return [self.edit.target.strip() if kind in own else "" for kind, *_ in self.probes]
+
     def lengths(self, editor: Editor, protocol: EditProtocol) -> list[int]:
         forced = (editor.engine.codec.answer(text, editor.setup.chat) for *_, text in self.forced)
-        return [*(protocol.answer_length(p.answers) for *_, p in self.probes), *map(len, forced)]
+        golds = (probe.answers for *_, probe in self.probes)
+        return [*map(protocol.answer_length, golds, self.targets()), *map(len, forced)]
 
 
 def plan(
@@ -123,13 +129,14 @@ def evaluate_chunks(
 
 def _asked(plans: Sequence[tuple[Plan, Rule | None]]) -> ProbeChunk:
     """A question that no edit touches goes to the unedited model under every rule."""
-    pairs, golds, forced = [], [], []
+    pairs, golds, targets, forced = [], [], [], []
     for one, rule in plans:
         own = [p if p.unedited or rule is None else replace(p, rule=rule) for p in one.pairs]
         pairs += own[: len(one.probes)]
         golds += [probe.answers for *_, probe in one.probes]
+        targets += one.targets()
         forced += [(p, f[2]) for p, f in zip(own[len(one.probes) :], one.forced, strict=True)]
-    return ProbeChunk(pairs, golds, forced)
+    return ProbeChunk(pairs, golds, targets, forced)
 
 
 def _contrasts(plan: Plan, outcomes: Iterator[Outcome]) -> list[Contrast]:

@@ -1,15 +1,17 @@
 """The two ways to put probes to an edited model, and to score what it said."""
 
 from abc import ABC, abstractmethod
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import tee
 from typing import NamedTuple
 
-from disco_edit.answering.backend import results
+from disco_edit.answering.backend import Backend, Steps, results
 from disco_edit.answering.steps import write
 from disco_edit.decoding.pairs import Outcome, Output, Pair
+from disco_edit.decoding.requests import GenerationParams
 from disco_edit.decoding.sampling import Sampling
 from disco_edit.editor import Editor
 from disco_edit.evaluation.edits.cases import ProbeResult
@@ -18,12 +20,16 @@ from disco_edit.evaluation.metrics import token_accuracy, word_scores
 Golds = Sequence[str]
 """A probe's gold answer, followed by its aliases."""
 
+_SLACK = 1.25  # an answer may be this much longer than the target, which it may put in other words
+
 
 class ProbeChunk(NamedTuple):
     """A chunk's probes. A protocol gives their outcomes, and then those of `forced`."""
 
     pairs: Sequence[Pair]
     golds: Sequence[Golds]
+    targets: Sequence[str]
+    """For each probe, the edit's target if the probe asks for that, and otherwise nothing."""
     forced: Sequence[tuple[Pair, str]] = ()
     """Answers whose likelihood is wanted."""
 
@@ -56,11 +62,11 @@ class Paper(_BaseProtocol):
     def can_ask(self, golds: Golds) -> bool:
         return bool(golds)
 
-    def answer_length(self, golds: Golds) -> int:
+    def answer_length(self, golds: Golds, target: str) -> int:
         return len(self._tokens(golds[0]))
 
     def ask(self, chunks: Iterable[ProbeChunk]) -> Iterator[list[Outcome]]:
-        for pairs, golds, forced in chunks:
+        for pairs, golds, _, forced in chunks:
             answers = [*(own[0] for own in golds), *(answer for _, answer in forced)]
             yield self.engine.score([*pairs, *(pair for pair, _ in forced)], answers, len(pairs))
 
@@ -77,24 +83,64 @@ class Generate(_BaseProtocol):
 
     name = "generate"
 
-    def answer_length(self, golds: Golds) -> int:
-        return self.params.max_new_tokens
+    def answer_length(self, golds: Golds, target: str) -> int:
+        return self._params(target)[0].max_new_tokens
+
+    def _params(self, target: str) -> tuple[GenerationParams, int]:
+        """Parameters that leave room for the target and its ending, and its number of lines."""
+        limit = max(self.params.max_new_tokens, int(_SLACK * len(self._tokens(target))) + 1)
+        lines = target.count("\n") + 1
+        stop = self.params.stop if lines == 1 else ()
+        return replace(self.params, max_new_tokens=limit, stop=stop), lines
 
     def ask(self, chunks: Iterable[ProbeChunk]) -> Iterator[list[Outcome]]:
         """Equal pairs are generated once, and those with a common prefix together."""
-        backend, key = self.engine.scheduler(), self.engine.sort_key
-        ordered, ahead = tee((own, sorted(dict.fromkeys(own.pairs), key=key)) for own in chunks)
-        jobs = (write(backend, pair, self.params) for _, pairs in ahead for pair in pairs)
+        backend = self.engine.scheduler()
+
+        def requests(chunk: ProbeChunk) -> list[tuple[Pair, GenerationParams, int]]:
+            asked = zip(chunk.pairs, chunk.targets, strict=True)
+            return [(pair, *self._params(target)) for pair, target in asked]
+
+        ordered, ahead = tee(
+            (every, sorted(dict.fromkeys(every), key=lambda r: self.engine.sort_key(r[0])), forced)
+            for chunk in chunks
+            for every, forced in [(requests(chunk), chunk.forced)]
+        )
+        jobs = (self._write(backend, *one) for _, distinct, _ in ahead for one in distinct)
         outcomes = results(backend, jobs)
-        for (pairs, _, forced), distinct in ordered:
+        for every, distinct, forced in ordered:
             written = dict(zip(distinct, outcomes, strict=False))
             scored = self.engine.score([p for p, _ in forced], [a for _, a in forced], 0)
-            yield [written[pair] for pair in pairs] + scored
+            yield [written[one] for one in every] + scored
+
+    def _write(
+        self, backend: Backend, pair: Pair, params: GenerationParams, lines: int
+    ) -> Steps[Outcome]:
+        """No stop string can count lines, so an answer of several is ended afterwards."""
+        outcome = yield from write(backend, pair, params)
+        if lines == 1:
+            return outcome
+        answer = self._first_lines(outcome.answer, lines)
+        original = outcome.original and self._first_lines(outcome.original, lines)
+        trace = outcome.trace[: len(answer.ids)]
+        return replace(outcome, answer=answer, original=original, trace=trace)
+
+    def _first_lines(self, output: Output, count: int) -> Output:
+        if len(lines := output.text.split("\n")) <= count:
+            return output
+        text, ids, decode = "\n".join(lines[:count]).rstrip(), output.ids, self.engine.codec.decode
+        end = bisect_left(range(len(ids)), True, key=lambda n: text in decode(ids[:n]))
+        return Output(text, ids[:end], output.probs[:end])
+
+    def against_original(self, answer: Output, original: Output, golds: Golds) -> ProbeResult:
+        result = super().against_original(answer, original, golds)
+        result.cut = answer.finish_reason == "length"
+        return result
 
     def against_gold(self, answer: Output, golds: Golds) -> ProbeResult:
         exact = word_scores(answer.text, golds)["em"]
         result = _result(answer, golds[0], self._tokens(golds[0]), exact)
-        result.aliases = list(golds[1:])
+        result.aliases, result.cut = list(golds[1:]), answer.finish_reason == "length"
         return result
 
     def accuracy(self, answer: Output, original: Output) -> float:

@@ -39,7 +39,10 @@ logger = logging.getLogger(__name__)
 
 _RULE_KEYS = "decoder", "alpha", "clamp_outdated", "clamp_target"
 # A config lists these only where they are set. A sweep knows a finished cell by that config.
-_OPTIONAL_KEYS = "chat", "eval_at", "held_out", "shuffle", "distinct_subjects", "skip_invalid"
+_OPTIONAL_KEYS = (
+    *("chat", "eval_at", "held_out", "shuffle"),
+    *("distinct_subjects", "skip_invalid", "unstructured"),
+)
 _LISTED = 10  # of the records that are left out; the summary has them all
 
 

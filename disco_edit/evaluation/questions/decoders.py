@@ -114,4 +114,5 @@ def _prediction(
         closed_book=outcomes[CLOSED_BOOK].answer.text,
         yes_no=one.question.yes_no,
         context="cut" if one.cut else "empty" if one.informed == one.plain else "whole",
+        cut=outcomes[decoder].answer.finish_reason == "length",
     )

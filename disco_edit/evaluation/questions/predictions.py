@@ -24,6 +24,8 @@ class Prediction(BaseModel, frozen=True):
     closed_book: str | None = None
     yes_no: bool = False
     context: Literal["whole", "cut", "empty"] = "whole"
+    cut: bool | None = None
+    """Whether the answer ran into its limit. Not every file says."""
     format_version: FormatVersion = FORMAT_VERSION
 
     def scores(self, text: str) -> Scores:
@@ -53,4 +55,6 @@ def summarise_predictions(
             "yes_no": sum(p.yes_no for p in predictions),
             "unanswerable": sum(not p.answers for p in predictions),
         }
+        if all(p.cut is not None for p in predictions):
+            summaries[name]["counts"]["answers_cut"] = sum(bool(p.cut) for p in predictions)
     return summaries

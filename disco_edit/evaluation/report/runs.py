@@ -22,6 +22,7 @@ from disco_edit.evaluation.summary import (
     ScoresByGroup,
     by_case,
     edit_columns,
+    has_long_targets,
     question_columns,
     score_case,
 )
@@ -149,21 +150,23 @@ def _add_answers(run: Run, file: Path) -> None:
 
 
 def _add_cases(run: Run, file: Path) -> None:
-    for number, case in enumerate(parse(read_json(file), file)):
+    cases = parse(read_json(file), file)
+    measures = [one for one in EDIT_MEASURES if one != "rouge_l" or has_long_targets(cases)]
+    for number, case in enumerate(cases):
         run.kind, request = case.protocol, case.stored.get("requested_rewrite")
         scored = score_case(case, edited=True)
         record = str(case.stored.get("case_id", number)), _text(request, "prompt")
-        run.scored.append(Scored(record, _by_heading(scored)))
-        run.unedited.append(Scored(record, _by_heading(score_case(case, edited=False))))
+        run.scored.append(Scored(record, _by_heading(scored, measures)))
+        run.unedited.append(Scored(record, _by_heading(score_case(case, edited=False), measures)))
         run.lines += _lines(case, request)
         for key in (key for key in case.post if key[0] == "portability"):
             rows = zip(case.pre.get(key, []), case.post[key], scored[key], strict=False)
             run.portability += (PortabilityProbe(*row) for row in rows)
 
 
-def _by_heading(scored: ScoresByGroup) -> Scores:
+def _by_heading(scored: ScoresByGroup, measures: Sequence[str]) -> Scores:
     means = {kind: own for kind in KINDS for own in by_case([scored], kind)}
-    columns = edit_columns("", EDIT_MEASURES).items()
+    columns = edit_columns("", measures).items()
     return {heading: means[k][m] for heading, (k, m) in columns if m in means.get(k, ())}
 
 

@@ -25,6 +25,8 @@ _TEACHER_FORCED = (
 _MEANINGS = {
     "f1": "f1 is the F1 of the answer's {units} against the gold answer's.",
     "em": "em is the share of exact matches.",
+    "substring": "substring is the share of answers that hold the gold answer's words in a row.",
+    "rouge_l": "rouge_l is the F1 of the longest common subsequence of words.",
     "f1_paper": "f1_paper is token precision × recall, which the DISCO paper calls F1.",
     "acc": "acc is the share of {accuracy}.",
     "success": "success is the share of prompts with P(new) > P(old), or the reverse for locality.",

@@ -167,12 +167,18 @@ class LayerMethod(DeltaMethod):
 
     def group(self, edit: Edit) -> Rewrites:
         facts, fact_token = edit.stripped().facts, _fact_token(self.hparams)
-        return tuple(rewrite(self.setup, f, edit.source, self.prefixes, fact_token) for f in facts)
+        settings = self.prefixes, fact_token, learns_in_order(vars(self.hparams))
+        return tuple(rewrite(self.setup, fact, edit.source, *settings) for fact in facts)
 
 
 def edit_seed(seed: int, prompt: str) -> int:
     """Each edit has its own, so that a resumed or sharded run draws the same numbers."""
     return int(digest([seed, prompt])[:8], 16)
+
+
+def learns_in_order(hparams: Mapping[str, Any]) -> bool:
+    """FT-L makes each target token likely as the first, so an ending would empty its answers."""
+    return hparams.get("objective_optimization") != "prompt_last"
 
 
 def _fact_token(hparams: HyperParams) -> str:
