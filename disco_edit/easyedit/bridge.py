@@ -24,7 +24,7 @@ from disco_edit.easyedit.host import find_host, host_device, running_on
 from disco_edit.methods.base import Setup
 from disco_edit.methods.hparams import CONFIG, HyperParams
 from disco_edit.methods.weights.base import WeightMethod, edit_seed, learns_in_order
-from disco_edit.methods.weights.rewrites import ending, subject_span
+from disco_edit.methods.weights.rewrites import subject_span
 
 _REFUSED = {
     "IKE": "edits no model. Use --editing_method IKE",
@@ -36,6 +36,8 @@ _SHARED_KEYS = "alg_name", "model_name", "device", "model_parallel"
 
 # These hold their own model, or earlier edits, where nothing can reset them.
 _SEQUENTIAL_ONLY = {"MELO", "MEND", "SERAC", "SimIE", "ULTRAEDIT"}
+# These look up the state of the prompt's last token, so they must learn the whole prompt as asked.
+_CODEBOOKS = {"GRACE", "MELO"}
 
 
 @dataclass(config=CONFIG, kw_only=True)
@@ -181,19 +183,15 @@ class EasyEditMethod(WeightMethod):
             )
 
     def group(self, edit: Edit) -> tuple[_HostRequest, ...]:
+        method, opening = self.hparams.method, ""
+        if method in _CODEBOOKS and self.setup.generating:
+            opening = self.hparams.original_template.partition("{question}")[0]
         # The easyeditor package has no key for FT's objective, and its FT is FT-L.
-        default = {"objective_optimization": "prompt_last"} if self.hparams.method == "FT" else {}
-        end = ending(self.setup) if learns_in_order(default | vars(self._host)) else ""
+        default = {"objective_optimization": "prompt_last"} if method == "FT" else {}
         return tuple(
-            _HostRequest(self._prompt(f), f.target + end, f.subject, f.old_target, edit.source)
-            for f in edit.stripped().facts
+            _HostRequest(opening + f.prompt, f.target, f.subject, f.old_target, edit.source)
+            for f in self.facts_to_learn(edit, learns_in_order(default | vars(self._host)))
         )
-
-    def _prompt(self, fact: Edit) -> str:
-        """A codebook's key is the state of the last token, so it is made as the protocol asks."""
-        if self.hparams.method not in ("GRACE", "MELO"):
-            return fact.prompt
-        return str(self.setup.original(fact.prompt, self.hparams.original_template))
 
     def change(self, groups: tuple[Any, ...], index: int) -> EditedRunner:
         """One edited copy exists at a time."""

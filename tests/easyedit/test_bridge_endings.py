@@ -12,11 +12,11 @@ from disco_edit.methods.base import Setup
 @pytest.mark.parametrize(
     ("name", "keys", "generating", "prompt", "target"),
     [
-        ("ROME", {}, True, "When?", "2006\n"),
+        ("ROME", {}, True, "When?\nA:", "2006\n"),
         ("ROME", {}, False, "When?", "2006"),
-        ("FT", {"objective_optimization": "target_new"}, True, "When?", "2006\n"),
-        ("FT", {"objective_optimization": "prompt_last"}, True, "When?", "2006"),
-        ("FT", {}, True, "When?", "2006"),
+        ("FT", {"objective_optimization": "target_new"}, True, "When?\nA:", "2006\n"),
+        ("FT", {"objective_optimization": "prompt_last"}, True, "When?\nA:", "2006"),
+        ("FT", {}, True, "When?\nA:", "2006"),
         ("GRACE", {}, True, "Q: When?\nA:", "2006\n"),
         ("GRACE", {}, False, "When?", "2006"),
     ],

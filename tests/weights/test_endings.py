@@ -30,12 +30,14 @@ def learnt(loaded, generating, name, file):
 @pytest.mark.parametrize("name", ["FT", "ROME", "MEMIT", "AlphaEdit"])
 def test_each_method_is_given_the_ending_of_its_protocol(distilgpt2, name, generating):
     fact = learnt(distilgpt2, generating, name, f"hparams/{name}/gpt2.yaml")
+    assert distilgpt2[1].decode(fact.prompts[0].tokens) == EDIT.prompt + "\nA:" * generating
     assert distilgpt2[1].decode(fact.target) == " 2006" + "\n" * generating
 
 
 @pytest.mark.parametrize("generating", [False, True])
 def test_so_is_a_users_own(distilgpt2, generating):
     fact = learnt(distilgpt2, generating, f"{__name__}:own_method", None)
+    assert distilgpt2[1].decode(fact.prompt_ids) == fact.prompt == EDIT.prompt + "\nA:" * generating
     assert distilgpt2[1].decode(fact.target_ids) == f" {fact.target}" == " 2006" + "\n" * generating
 
 

@@ -77,6 +77,23 @@ class WeightMethod(ABC):
             pairs.append(pair)
         return pairs
 
+    def facts_to_learn(self, edit: Edit, with_ending: bool = True) -> tuple[Edit, ...]:
+        """Under `generate`, each prompt ends as its question will, and each target with a newline.
+
+        Without the newline the model repeats its target, and without the question's end it may
+        stop before it has answered. The end token would not do, since EasyEdit masks it as padding.
+        A chat's template has both endings already.
+        """
+        facts = edit.stripped().facts
+        if self.setup.chat or not self.setup.generating:
+            return facts
+        cue = self.hparams.original_template.rpartition("{question}")[2]
+        ending = "\n" if with_ending else ""
+        return tuple(
+            replace(fact, prompt=fact.prompt + cue, target=fact.target and fact.target + ending)
+            for fact in facts
+        )
+
     def continuing(self, text: str) -> Pair:
         """The pair that continues a text under all edits so far."""
         return Pair(text, text, self.rule, delta=self._change) if self.applied else Pair.alone(text)
@@ -166,9 +183,9 @@ class LayerMethod(DeltaMethod):
             subject_span(fact, edit.source)
 
     def group(self, edit: Edit) -> Rewrites:
-        facts, fact_token = edit.stripped().facts, _fact_token(self.hparams)
-        settings = self.prefixes, fact_token, learns_in_order(vars(self.hparams))
-        return tuple(rewrite(self.setup, fact, edit.source, *settings) for fact in facts)
+        facts = self.facts_to_learn(edit, learns_in_order(vars(self.hparams)))
+        fact_token = _fact_token(self.hparams)
+        return tuple(rewrite(self.setup, f, edit.source, self.prefixes, fact_token) for f in facts)
 
 
 def edit_seed(seed: int, prompt: str) -> int:

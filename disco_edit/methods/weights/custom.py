@@ -16,14 +16,13 @@ from disco_edit.decoding.model_runner import ModelRunner
 from disco_edit.decoding.text import Tokens
 from disco_edit.methods.hparams import CONFIG, HyperParams
 from disco_edit.methods.weights.base import DeltaMethod, edit_seed
-from disco_edit.methods.weights.rewrites import ending, rewrite
+from disco_edit.methods.weights.rewrites import rewrite
 
 
 @dataclass(frozen=True)
 class TokenizedFact:
     prompt: str
     target: str
-    """Under `generate` it ends with the line break that stops an answer, as `target_ids` does."""
     subject: str | None
     prompt_ids: Tokens
     target_ids: Tokens
@@ -60,13 +59,10 @@ class _FunctionMethod(DeltaMethod):
     call: Callable[..., Any]
 
     def group(self, edit: Edit) -> tuple[TokenizedFact, ...]:
-        end, source = ending(self.setup), edit.source
         return tuple(
-            TokenizedFact(
-                f.prompt, f.target + end, f.subject, r.prompts[0].tokens, r.target, source
-            )
-            for f in edit.stripped().facts
-            for r in [rewrite(self.setup, f, source, [""], "last")]
+            TokenizedFact(f.prompt, f.target, f.subject, r.prompts[0].tokens, r.target, edit.source)
+            for f in self.facts_to_learn(edit)
+            for r in [rewrite(self.setup, f, edit.source, [""], "last")]
         )
 
     def deltas(self, runner: ModelRunner, groups: Sequence[Any]) -> list[Delta]:

@@ -63,27 +63,10 @@ def subject_span(fact: Edit, source: str) -> tuple[int, int]:
     )
 
 
-def ending(setup: Setup) -> str:
-    """The text that a method learns after a target, so that a generated answer stops there.
-
-    A line break ends an answer as the end token does. Unlike that, it is never taken for padding
-    and masked out of a loss. A chat has its own ending, and teacher forcing needs none.
-    """
-    return "\n" if setup.generating and not setup.chat else ""
-
-
 def rewrite(
-    setup: Setup,
-    fact: Edit,
-    source: str,
-    prefixes: Sequence[str],
-    fact_token: str,
-    ends: bool = True,
+    setup: Setup, fact: Edit, source: str, prefixes: Sequence[str], fact_token: str
 ) -> Rewrite:
-    """In a chat, the prompt is the user's turn, and the target is the assistant's whole reply.
-
-    Without `ends`, the target does not get its `ending`.
-    """
+    """In a chat, the prompt is the user's turn, and the target is the assistant's whole reply."""
     engine = setup.engine
 
     def encode(text: str) -> Tokens:
@@ -113,9 +96,8 @@ def rewrite(
     essence = position_of("", subject, " is a")
     if not (setup.chat or encode(before)) and prompts[0].index <= 1:
         prompts, essence = _avoid_attention_sink(prompts, essence)
-    if not engine.codec.answer(fact.target, setup.chat):
+    if not (target := engine.codec.answer(fact.target, setup.chat)):
         raise InputError(f"{source}: field 'target_new' is empty, and a weight edit needs one.")
-    target = engine.codec.answer(fact.target + ending(setup) * ends, setup.chat)
     if setup.chat:
         target += engine.codec.end_of_turn
     if (needed := max(len(prompt.tokens) for prompt in prompts) + len(target)) > engine.window.size:
