@@ -44,8 +44,8 @@ class Zsre(BaseModel):
 
 
 def multilingual(by_language: Mapping[str, Edit]) -> Edit:
-    """MzsRE: the edit is made in the first language, and its translations are further probes."""
-    (_, edit), *translations = by_language.items()
+    """MzsRE: the edit is made in English, or else in the first language. The others are probes."""
+    (_, edit), *translations = sorted(by_language.items(), key=lambda item: item[0] != "en")
     locality, portability = dict(edit.locality), dict(edit.portability)
     for language, translation in translations:
         for kind, group, probe in translation.probes():

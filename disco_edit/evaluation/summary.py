@@ -157,7 +157,7 @@ def edit_columns(protocol: str, measures: Sequence[str] = ()) -> dict[str, tuple
 def question_columns() -> dict[str, tuple[str | None, str]]:
     """By heading: the split, or None for all questions, and the measure."""
     splits = {f"{split.replace('_', '-')} em": (split, "em") for split in SPLITS}
-    return {measure: (None, measure) for measure in ("em", "f1", "substring")} | splits
+    return {**{name: (None, name) for name in ("em", "f1", "substring")}, **splits}
 
 
 def of_kind(scores: Summary, kind: str) -> Summary:

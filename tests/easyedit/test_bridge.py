@@ -126,9 +126,10 @@ def test_grace_writes_the_tokens_that_the_host_scores(cli, file, pristine, disti
         target = distilgpt2[1].encode(edit.target + "\n")
         for key in ("rewrite_acc", "rephrase_acc"):
             ids = post[key]["ans_ids"][: len(target)]
-            assert any(tokens[: len(ids)] == ids for tokens in written)
-            assert sum(map(int.__eq__, ids, target)) / len(target) == own[key][0]
-        assert post["rewrite_acc"]["ans"].startswith(edit.target)
+            # The host writes on after the newline, and scores those tokens too.
+            same = (tokens for tokens in written if tokens[: len(ids)] == ids)
+            assert own[key][0] in [sum(map(int.__eq__, one, target)) / len(target) for one in same]
+        assert post["rewrite_acc"]["ans"] == edit.target
 
 
 @pytest.mark.parametrize("method", SETTINGS)

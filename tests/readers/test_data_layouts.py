@@ -75,10 +75,10 @@ def test_cknowedit():
     assert edit == Edit("安住在", "北京", "安家在", old_target="罗马", portability=groups)
 
 
-def test_mzsre_edits_in_the_first_language_and_asks_in_both(data_dir):
+def test_mzsre_edits_in_english_and_asks_in_both(data_dir):
     english = {"src": "Where?", "alt": "Rome", "loc": "Who?", "loc_ans": "Ann"}
     german = {"src": "Wo?", "alt": "Rom", "rephrase": "Wo denn?", "loc": "Wer?", "loc_ans": "Ann"}
-    assert read({"en": english, "de": german}) == Edit(
+    assert read({"de": german, "en": english}) == Edit(
         "Where?",
         "Rome",
         locality={
