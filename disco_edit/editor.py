@@ -119,6 +119,7 @@ class Editor:
     ) -> "Editor":
         """Load a model by its Hugging Face name or folder. `options` are the constructor's."""
         loading = {"model_parallel": model_parallel, "trust_remote_code": trust_remote_code}
+        loading["editable"] = "config" in options
         editor = cls(*load_model(os.fspath(name), device, dtype, **loading), **options)
         editor.engine.remember()
         return editor

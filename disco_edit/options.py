@@ -194,7 +194,7 @@ class ModelFlags:
 
         note(loading_note(name, self.device or 0, self.dtype))
         flags = {"model_parallel": self.model_parallel, "trust_remote_code": self.trust_remote_code}
-        return load_model(name, self.device or 0, self.dtype, **flags)
+        return load_model(name, self.device or 0, self.dtype, editable=False, **flags)
 
 
 @dataclass(kw_only=True)

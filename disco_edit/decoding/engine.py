@@ -72,8 +72,8 @@ class Engine:
         """Keep the prefix cache between calls. The model's weights must not change after this."""
         self._shared_cache = self._prefix_cache()
 
-    def scheduler(self) -> Scheduler:
-        return Scheduler(self.window, self._prefix_cache(), self._sizing)
+    def scheduler(self, chunked_prefill: bool = False) -> Scheduler:
+        return Scheduler(self.window, self._prefix_cache(), self._sizing, chunked_prefill)
 
     def fit(self, pairs: Sequence[Pair], answer_lengths: Sequence[int]) -> list[Pair]:
         """Fit each pair into the window, with one warning for all that lose demonstrations."""

@@ -24,13 +24,14 @@ from transformers import (
 
 from disco_edit import kernels
 from disco_edit.core.errors import InputError, one_line, suggest
+from disco_edit.decoding import fusion
 from disco_edit.devices import accelerators, free_bytes, is_out_of_memory, pick_device
 
 logger = logging.getLogger(__name__)
 
 FLOATS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 QUANTISED = {"int8": 1.0, "nf4": 0.5625}
-"""The formats of bitsandbytes, with the bytes that a weight and its share of the scales take."""
+"""The bytes that a weight and its share of the scales take in each format."""
 
 _FLOAT16_CORES = 7, 0  # the compute capability of a V100; older GPUs gain nothing from float16
 _HEADROOM = 4  # other texts may reach this many times the greatest state of the trial text
@@ -52,10 +53,12 @@ def load_model(
     model_parallel: bool = False,
     trust_remote_code: bool = False,
     tuned: bool = True,
+    editable: bool = True,
 ) -> tuple[Any, Any]:
     """A causal or encoder-decoder model, and its tokenizer.
 
-    A `tuned` model is for decoding; one that will be trained or saved should not be.
+    A `tuned` model is for decoding; one that will be trained or saved should not be. If its
+    weights need not be `editable`, as those in int8 never are, its layers may be fused.
     """
     place, trust = pick_device(device), {"trust_remote_code": trust_remote_code}
     precision = pick_precision(dtype, place)
@@ -65,24 +68,39 @@ def load_model(
         kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
         footprint = Footprint.of(kind, deepcopy(config), **trust)
 
+    activations = pick_dtype(dtype if dtype in FLOATS else "auto", place)
+    fused = (
+        tuned
+        and (precision == "int8" or (precision in FLOATS and not editable))
+        and not model_parallel
+        and kernels.suits_onednn(torch.empty(0, dtype=activations, device=place))
+        and fusion.supports(config)
+    )
+    if precision in QUANTISED and not fused and not find_spec("bitsandbytes"):
+        raise InputError(
+            f"The dtype {precision} needs an extra. In the checkout, run: pip install '.[quantize]'"
+        )
+
     def load(precision: str, activations: torch.dtype) -> Any:
         if not getattr(config, "quantization_config", None):  # else its size is the file's own
             footprint.check(name, precision, place, model_parallel)
         with _reporting(name, footprint.advice(precision, place, model_parallel)):
+            # In the file's own type, the weights stay mapped from it until they are quantised.
             model = kind.from_pretrained(
                 name,
-                dtype=activations,
+                dtype="auto" if fused and precision == "int8" else activations,
                 device_map="auto" if model_parallel else place,
                 weights_only=True,
                 use_kernels=False,  # on a GPU, transformers would download and run compiled code
-                **trust | _quantisation(precision, activations),
+                **trust | ({} if fused else _quantisation(precision, activations)),
             )
-            if tuned:
+            if fused:
+                fusion.fuse(model, activations, int8=precision == "int8")
+            elif tuned:
                 kernels.widen_head(model)
                 kernels.tune(model)
         return model
 
-    activations = pick_dtype(dtype if dtype in FLOATS else "auto", place)
     model = load(precision, activations)
     if dtype not in FLOATS and activations == torch.float16 and _nears_overflow(model, tokenizer):
         logger.warning("%s may overflow in float16, so it computes in float32.", name)
@@ -140,16 +158,12 @@ def pick_precision(wanted: str, device: torch.device) -> str:
     known = [*FLOATS, *QUANTISED, "auto"]
     if wanted not in known:
         raise InputError(f"Unknown dtype {wanted!r}. {suggest(wanted, known)}")
-    if wanted not in QUANTISED:
-        return str(pick_dtype(wanted, device)).removeprefix("torch.")
-    if not find_spec("bitsandbytes"):
-        raise InputError(
-            f"The dtype {wanted} needs an extra. In the checkout, run: pip install '.[quantize]'"
-        )
-    return wanted
+    return wanted if wanted in QUANTISED else str(pick_dtype(wanted, device)).removeprefix("torch.")
 
 
 def precision_of(model: Any) -> str:
+    if fusion.is_fused(model):
+        return str(model.fused_precision)
     if getattr(model, "is_loaded_in_8bit", False):
         return "int8"
     if getattr(model, "is_loaded_in_4bit", False):

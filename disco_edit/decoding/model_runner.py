@@ -15,6 +15,7 @@ from transformers import DynamicCache, PreTrainedModel
 
 from disco_edit.core.errors import InputError
 from disco_edit.decoding.delta import Delta
+from disco_edit.decoding.fusion import is_fused
 
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params")
 _WINDOW_NAMES = ("max_position_embeddings", "n_positions", "max_seq_len")
@@ -83,6 +84,8 @@ class ModelRunner:
             and (hasattr(type(config), "sliding_window") or not self._sliding_window)
         )
         """Whether attention follows any mask that we give it, in every layer."""
+        self.drafts = is_fused(core) and self.rope_switch is None
+        """Whether a pass over a few tokens costs little more than one over a single token."""
         self.shares_kv = _NO_STATE in kinds or len(layers) < getattr(config, "num_hidden_layers", 0)
         """Whether some layers read the keys and values of others, as Gemma 4's do."""
 

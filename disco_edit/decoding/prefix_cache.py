@@ -51,6 +51,8 @@ class PrefixCache:
         self._positions: list[int] = []
         self._children: dict[tuple[int, int], int] = {}
         self._computed = 0
+        self.pinned: tuple[Tokens, ...] = ()
+        """The prompts that are being prefilled in chunks. Their nodes are not evicted."""
 
     def under(self, delta: Callable[[], WeightChange] | None) -> "PrefixCache":
         """The cache for a stream under this weight delta, which shares nothing with this one."""
@@ -59,7 +61,7 @@ class PrefixCache:
     def shrink(self, budget: int) -> None:
         if budget < self.budget:
             self.budget, self.states = budget, {}
-            self._evict_except((), [])
+            self._evict_except()
 
     @property
     def _pass_size(self) -> int:
@@ -75,7 +77,7 @@ class PrefixCache:
     def prefill(self, tails: Mapping[Tokens, int]) -> Iterator[Prefilled]:
         """Each sequence, with the logits at as many of its last positions as `tails` says."""
         if self._computed < len(self._tokens):  # an error cut the last pass short
-            self._evict_except((), [])
+            self._evict_except()
         pending: dict[Tokens, list[int]] = {}
         for sequence in sorted(tails):
             shared = self._shared_nodes(sequence, tails[sequence])
@@ -83,11 +85,15 @@ class PrefixCache:
             if pending and size - self._computed > self._pass_size:
                 yield from self._compute(pending, tails)
                 pending, shared = {}, self._shared_nodes(sequence, tails[sequence])
-            if not pending and size > self._capacity + len(sequence):
-                shared = self._evict_except(sequence, shared)
+            if not pending and size > self._capacity + sum(map(len, (sequence, *self.pinned))):
+                self._evict_except(*self.pinned, sequence[: len(shared)])
+                shared = self._shared_nodes(sequence, tails[sequence])
             pending[sequence] = self._insert(sequence, shared)
         if pending:
             yield from self._compute(pending, tails)
+
+    def cached_length(self, prompt: Tokens) -> int:
+        return len(self._shared_nodes(prompt, 1))
 
     def _shared_nodes(self, sequence: Tokens, tail: int) -> list[int]:
         """The sequence's cached prefix. Logits are not cached, so its tail is computed again."""
@@ -108,15 +114,18 @@ class PrefixCache:
             self._positions.append(position)
         return path
 
-    def _evict_except(self, sequence: Tokens, shared: list[int]) -> list[int]:
-        """Evict every node but the shared ones, and return their new numbers."""
+    def _evict_except(self, *sequences: Tokens) -> None:
+        """Evict every node but those of these sequences, which get new numbers."""
+        paths = [self._shared_nodes(sequence, 0) for sequence in sequences]
         self._tokens, self._positions, self._children, self._computed = [], [], {}, 0
-        index = self.runner.tensor(shared)
+        old_nodes: dict[int, int] = {}
+        for sequence, old in zip(sequences, paths, strict=True):
+            kept = sequence[: len(old)]
+            old_nodes |= zip(self._insert(kept, self._shared_nodes(kept, 0)), old, strict=True)
+        index = self.runner.tensor(list(old_nodes.values()))
         for states in self.states.values():
-            states[:, : len(shared)] = states[:, index.to(states.device)]
-        path = self._insert(sequence[: len(shared)], [])
-        self._computed = len(path)
-        return path
+            states[:, : len(index)] = states[:, index.to(states.device)]
+        self._computed = len(index)
 
     def _compute(
         self, pending: Mapping[Tokens, list[int]], tails: Mapping[Tokens, int]
@@ -128,7 +137,7 @@ class PrefixCache:
         for path in paths:
             new = path[path >= start]
             visible[np.ix_(new - start, nodes.searchsorted(path))] = path <= new[:, None]
-        past = runner.tensor(nodes[nodes < start].tolist())
+        index, first = runner.tensor(nodes.tolist()), int(nodes[0])
 
         def update_states(layer: int, part: int, new: Tensor) -> Tensor:
             states = self.states.get((layer, part), new[0, :, :0])
@@ -138,7 +147,9 @@ class PrefixCache:
                 grown[:, :start] = states[:, :start]
                 states = self.states[layer, part] = grown
             states[:, start:end] = new[0]
-            return torch.cat([states.index_select(1, past.to(new.device))[None], new], 2)
+            if len(nodes) == end - first:  # they lie together, and need not be copied
+                return states[None, :, first:end]
+            return states.index_select(1, index.to(new.device))[None]
 
         wanted = [path[-tails[sequence] :] for sequence, path in pending.items()]
         positions = torch.tensor(self._positions)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 from heapq import heappop, heappush
 from itertools import count
+from time import perf_counter
 
 import torch
 from torch import Tensor
@@ -20,20 +21,36 @@ from disco_edit.decoding.prefix_cache import PrefixCache
 from disco_edit.decoding.requests import ContextWindow, GenerationParams, Request
 from disco_edit.decoding.rules import RULES
 from disco_edit.decoding.streams import open_stream
+from disco_edit.decoding.text import Tokens
 from disco_edit.devices import is_out_of_memory
 
 _REFILL_AT = 0.75  # requests join when the batch is this full or less, so that a prefill is large
 _SYNC_ON_CPU, _SYNC_ON_ACCELERATOR = 1, 4  # decode steps between device syncs
+_CHUNK = 96  # the tokens of a long prompt that are prefilled between two decode steps
+_LONG = 4 * _CHUNK  # a prompt with more new tokens than this is prefilled in chunks
 
 BatchKey = tuple[Callable[[], WeightChange] | None, bool]
 """What the requests of a batch have in common: their weight delta, and whether each runs alone."""
 
 
 class Scheduler:
-    """Requests start in the order in which they came. A batch runs under one weight delta."""
+    """Requests start in the order in which they came. A batch runs under one weight delta.
 
-    def __init__(self, window: ContextWindow, prefix_cache: PrefixCache, sizing: Sizing) -> None:
+    With `chunked_prefill`, a long prompt is read a chunk at a time, in at most half of the time
+    while others decode, and shorter ones pass it.
+    """
+
+    def __init__(
+        self,
+        window: ContextWindow,
+        prefix_cache: PrefixCache,
+        sizing: Sizing,
+        chunked_prefill: bool = False,
+    ) -> None:
         self._window, self._prefix_cache, self._sizing = window, prefix_cache, sizing
+        self._chunked = chunked_prefill and prefix_cache.runner.supports_tree_attention
+        self._long: list[Request] = []
+        self._next_chunk_at = 0.0
         self._counter = count()
         self._unfinished: dict[Request, int] = {}
         """Each request's number, by which it waits in a heap."""
@@ -81,10 +98,12 @@ class Scheduler:
             self._admit()
             if self._batch:
                 self._decode(self._batch)
+            if self._long and (not self._batch or perf_counter() >= self._next_chunk_at):
+                self._prefill_chunk()
         except BaseException:  # the caches are half written, so the running requests start again
             queued = {request for heap in self._waiting.values() for _, request in heap}
             self._batch, self._unsynced = None, []
-            for request in self._unfinished.keys() - queued:
+            for request in self._unfinished.keys() - queued - set(self._long):
                 if not request.needs_original:
                     request.start()
                     self._enqueue(request)
@@ -102,8 +121,30 @@ class Scheduler:
             original = request.original
             self._finish(request, Outcome(original, original, prompt_tokens=len(request.plain)))
         elif not request.needs_original:
-            alone = self._prefix_cache.runner.runs_alone(_length(request))
-            heappush(self._waiting[request.pair.delta, alone], (number, request))
+            key = request.pair.delta, self._prefix_cache.runner.runs_alone(_length(request))
+            if self._chunked and not any(key) and self._unread(request, _LONG):
+                self._long.append(request)
+            else:
+                heappush(self._waiting[key], (number, request))
+
+    def _unread(self, request: Request, tokens: int) -> Tokens:
+        """A prompt of the request's that has more than this many tokens outside the cache."""
+        prompts = (request.informed, request.plain)[: 1 + request.is_contrasted(0)]
+        cached = self._prefix_cache.cached_length
+        return next((one for one in prompts if len(one) - cached(one) > tokens), ())
+
+    def _prefill_chunk(self) -> None:
+        """Read on in the oldest long prompt, and queue its request once little of it is left."""
+        cache, request, started = self._prefix_cache, self._long[0], perf_counter()
+        cache.pinned = () if request.finished else (request.informed, request.plain)
+        if cache.pinned and (prompt := self._unread(request, _CHUNK)):
+            list(cache.prefill({prompt[: cache.cached_length(prompt) + _CHUNK]: 1}))
+            self._next_chunk_at = 2 * perf_counter() - started
+        else:
+            del self._long[0]
+            cache.pinned = ()
+            if not request.finished:
+                self._enqueue(request)
 
     def _admit(self) -> None:
         if not self._waiting:

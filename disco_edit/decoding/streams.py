@@ -1,5 +1,6 @@
 """Running a batch of prompts: as a stream that grows one token at a time, or teacher-forced."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -12,6 +13,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 from transformers.modeling_outputs import BaseModelOutput
 
+from disco_edit.decoding.drafting import lookup
 from disco_edit.decoding.prefix_cache import CallbackCache, PrefixCache
 from disco_edit.decoding.text import Tokens
 from disco_edit.devices import batches_by_length
@@ -108,6 +110,8 @@ class _Slotted(DecodeStream):
         self._states: dict[tuple[int, int], Tensor] = {}  # (slots, heads, positions, size)
         self._slots: list[int] = []  # by row
         self._lengths: list[int] = []  # by slot; those in use are the first
+        self._texts: list[list[int]] = []  # by row; they grow only if the runner drafts
+        self._drafted: list[tuple[int, Tensor]] = []  # each token, with the slots' logits after it
 
     def join(self, prompts: Sequence[Tokens]) -> None:
         old, slots, logits = len(self._slots), defaultdict(list), {}
@@ -115,6 +119,8 @@ class _Slotted(DecodeStream):
             slots[prompt].append(slot)
         self._slots += range(old, old + len(prompts))
         self._lengths += map(len, prompts)
+        self._texts += map(list, prompts)
+        self._drafted = []
         for done in self._prefix_cache.prefill(dict.fromkeys(prompts, 1)):
             logits[done.sequence], path = done.logits, self.runner.tensor(done.path)
             self._make_room(len(self._slots), max(self._lengths))
@@ -125,27 +131,48 @@ class _Slotted(DecodeStream):
         self.logits = self.logits + [logits[prompt][0] for prompt in prompts]
 
     def advance(self, tokens: Tensor) -> None:
-        runner, count, width = self.runner, len(self._slots), max(self._lengths) + 1
-        self._make_room(count, width)
-        slots, lengths = runner.tensor(self._slots), runner.tensor(self._lengths)
-        every, positions = runner.tensor(range(count)), runner.tensor(range(width))
+        """A pass may also read drafted tokens. While these are chosen, no pass is needed."""
+        runner, draft = self.runner, list[int]()
+        if runner.drafts:
+            for text, token in zip(self._texts, chosen := tokens.tolist(), strict=True):
+                text.append(token)
+            if self._drafted and set(chosen) == {self._drafted[0][0]}:
+                return self._accept(self._drafted.pop(0)[1])
+            if len(set(chosen)) == 1:  # one reply, in one stream or in two
+                room = (runner.window or sys.maxsize) - max(self._lengths) - 1
+                draft = lookup(self._texts[0], len(chosen))[: max(0, room)]
+        logits = self._feed(torch.cat([tokens[:, None], runner.tensor([draft] * len(tokens))], 1))
+        self._drafted = list(zip(draft, logits.unbind(1)[1:], strict=True))
+        return self._accept(logits[:, 0])
+
+    def _accept(self, logits: Tensor) -> None:
+        self._lengths = [length + 1 for length in self._lengths]
+        self.logits = [logits[slot] for slot in self._slots]
+
+    def _feed(self, ids: Tensor) -> Tensor:
+        """Each slot's logits after each of its row's new tokens."""
+        runner, (count, length) = self.runner, ids.shape
+        self._make_room(count, width := max(self._lengths) + length)
+        every, keys = runner.tensor(range(count))[:, None], runner.tensor(range(width))
+        positions = runner.tensor(self._lengths)[:, None] + runner.tensor(range(length))
 
         def update_states(layer: int, part: int, new: Tensor) -> Tensor:
-            states = self._states[layer, part]
-            states[every.to(new.device), :, lengths.to(new.device)] = new[:, :, 0]
-            return states[:count, :, :width]
+            states = self._states[layer, part][:count, :, :width]
+            if count == 1:
+                states[:, :, width - length :] = new
+            else:
+                states[every.to(new.device), :, positions.to(new.device)] = new.transpose(1, 2)
+            return states
 
         logits, _ = runner(
-            input_ids=tokens[slots.argsort(), None],
-            position_ids=lengths[:, None],
-            attention_mask=runner.mask(
-                positions <= lengths[:, None, None], lengths[:, None], positions
-            ),
+            input_ids=ids[runner.tensor(self._slots).argsort()],
+            position_ids=positions,
+            attention_mask=runner.mask(keys <= positions[..., None], positions, keys),
+            keep=list(range(length)) if length > 1 else None,
             cache=CallbackCache(update_states),
             use_cache=True,
         )
-        self._lengths = [length + 1 for length in self._lengths]
-        self.logits = [logits[slot, -1] for slot in self._slots]
+        return logits
 
     def keep(self, rows: Sequence[int]) -> None:
         """A row is copied only if its slot is past the last one in use, or if it is a fork."""
@@ -160,6 +187,7 @@ class _Slotted(DecodeStream):
             for states in self._states.values() if slot != source else ():
                 states[slot, :, :length] = states[source, :, :length]
         self._lengths, self.logits = lengths, [self.logits[row] for row in rows]
+        self._texts, self._drafted = [list(self._texts[row]) for row in rows], []
 
     def _make_room(self, slots: int, width: int) -> None:
         for key, like in self._prefix_cache.states.items():

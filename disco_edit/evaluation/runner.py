@@ -89,15 +89,17 @@ class Runner:
         self.track = track if self.shards.is_main else lambda items, *_: items
         self._loaded: dict[tuple[Any, ...], tuple[Any, Any]] = {}
 
-    def load(self, job: Job, name: str, device: int | str, parallel: bool) -> tuple[Any, Any]:
+    def load(
+        self, job: Job, name: str, device: int | str, parallel: bool, editable: bool = False
+    ) -> tuple[Any, Any]:
         """A model and its tokenizer. The last one stays loaded for the next job."""
-        if (key := (loading_note(name, device, job.dtype), parallel)) not in self._loaded:
+        if (key := (loading_note(name, device, job.dtype), parallel, editable)) not in self._loaded:
             self.note(key[0])
             if self._loaded:
                 self._loaded.clear()
                 gc.collect()
             options = {"model_parallel": parallel, "trust_remote_code": job.trust_remote_code}
-            self._loaded[key] = load_model(name, device, job.dtype, **options)
+            self._loaded[key] = load_model(name, device, job.dtype, editable=editable, **options)
         if mode := mode_note(self._loaded[key][1], job.chat):
             self.note(mode)
         return self._loaded[key]

@@ -33,7 +33,7 @@ _CHARACTERS_PER_TOKEN = 16  # a text of more than this cannot fit, and is not to
 class LocalModel:
     def __init__(self, editor: Editor, name: str, observer: Observer) -> None:
         self._editor, self._name, self._observer = editor, name, observer
-        self._worker, self._created = Worker(editor.engine.scheduler), int(time())
+        self._worker, self._created = Worker(partial(editor.engine.scheduler, True)), int(time())
 
     async def chat(self, request: Request, edit: bool = True) -> Response:
         body = generation_request(ChatCompletion, request.state.body)

@@ -112,7 +112,8 @@ class EditTask(Task[Case | Damage]):
 
     def start(self, group: Mapping[str, "EditTask"], runner: Runner) -> Configs:
         job, hparams = self.job, self.hparams
-        loaded = runner.load(job, hparams.model_name, hparams.device, hparams.model_parallel)
+        place = hparams.device, hparams.model_parallel
+        loaded = runner.load(job, hparams.model_name, *place, editable=self._edits_weights)
         if job.chat and not has_chat_template(loaded[1]):
             raise InputError(f"{self.model_name} has no chat template. Leave out --chat.")
         config = replace(self._method, progress=runner.track, rule_given=True)
