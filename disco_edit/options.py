@@ -4,6 +4,7 @@ A method imports what needs torch only when it is called, so that `--help` stays
 """
 
 import json
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import MISSING, dataclass, field, fields, is_dataclass
 from functools import wraps
@@ -50,6 +51,14 @@ def _recipe(name: str) -> str:
     return choice(name, ("auto", "paper", "reasoning"), "--recipe")
 
 
+def _header_name(name: str | None) -> str | None:
+    if name is not None and not re.fullmatch(r"[A-Za-z0-9_-]+", name):
+        raise InputError(
+            f"--upstream_key_header takes a header's name alone. Put the key in {UPSTREAM_KEY}."
+        )
+    return name
+
+
 def _base_url(upstream: str | None) -> str | None:
     """An address without a path gets the usual /v1."""
     if upstream is None:
@@ -60,11 +69,11 @@ def _base_url(upstream: str | None) -> str | None:
         valid = url.scheme in ("http", "https") and url.hostname and url.port != 0
     except ValueError:
         valid = False
-    if not valid or url.query or url.fragment or not upstream.isprintable():
+    if not valid or url.fragment or not upstream.isprintable():
         raise InputError(f"--upstream is not a base URL. {example}")
     if url.username or url.password:
         raise InputError(f"--upstream holds a name or a password. Put the key in {UPSTREAM_KEY}.")
-    path = url.path.rstrip("/").removesuffix("/chat/completions")
+    path = url.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/responses")
     return url._replace(path=path or "/v1").geturl()
 
 
@@ -204,13 +213,17 @@ class UpstreamFlags:
         f"The base URL of another server to ask. Its key is read from {UPSTREAM_KEY}.",
         callback=_base_url,
     )
+    upstream_key_header: str | None = flag(
+        None, "The header for that key, such as Azure's api-key.", callback=_header_name
+    )
     timeout: float = flag(300, "The upstream's longest silence, in s.", min=0.1)
 
     def open(self, model: str | None, continues: bool = False) -> "Upstream":
         """By default, requests go to the first model that the upstream lists."""
         from disco_edit.answering.upstream import Upstream
 
-        upstream = Upstream(str(self.upstream), key_in(UPSTREAM_KEY), self.timeout, continues)
+        url, key = str(self.upstream), key_in(UPSTREAM_KEY)
+        upstream = Upstream(url, key, self.timeout, continues, self.upstream_key_header)
         return upstream.asking(model or upstream.first_model())
 
 

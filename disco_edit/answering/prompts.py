@@ -21,6 +21,14 @@ Turns = Sequence[Mapping[str, Any]]
 _SYSTEM = {"role": "system", "content": "You are a helpful assistant."}
 # A message that quotes a text, or goes on after its question, may ask for a format or a task.
 _MORE_THAN_A_QUESTION = re.compile(r'[:"“\n]|\?[^?]+$')
+_CACHE_MARKS = "cache_control", "prompt_cache_breakpoint"
+_TEMPLATE_TOKEN = r"<[|｜][^\s<>]+[|｜]>|<(?:/?s|bos|eos|sop|(?:start|end)_of_turn)>|<</?SYS>>"
+# A special token of a chat template, with the role that it may name.
+_TEMPLATE_MARK = re.compile(
+    rf"(?:{_TEMPLATE_TOKEN}|\[(?:/?INST|/?SYSTEM_PROMPT|gMASK)\])"
+    r"(?:(?:system|developer|user|assistant|model)(?=\n|<\|))?\s*"
+)
+_TEMPLATE_OPENING = re.compile(rf"(?:\s*(?:{_TEMPLATE_MARK.pattern})+)?")
 # The examples are model-written. Each has a message, its reply, and then its facts.
 _KAYAK, _OWNER = "How much is a kayak? $14 an hour", "Who owns the boathouse? Mira Senn"
 _ANSWERING = (
@@ -63,25 +71,56 @@ _CONTRASTING = (
 )
 
 
-def with_facts(turns: Turns, query: Query, examples: bool = True, system: bool = True) -> Turns:
+def with_facts(
+    turns: Turns, query: Query, examples: bool = True, system: bool = True, part: str = "text"
+) -> Turns:
     """The conversation with the query's facts, which go at the end of its system prompt.
 
     A bare question with no system prompt has nothing that `examples` could override, so it gets
     them, and the facts in its own turn. So does any message if the model takes no `system` prompt.
+    Nothing goes before a mark for the prompt cache. `part` is the type of a new part of a message.
     """
     front = list(takewhile(lambda turn: turn.get("role") in INSTRUCTING, turns))
-    shown = _examples(query) if examples and not front else ()
-    if system and not shown:
-        *others, last = front or [_SYSTEM]
-        told = _joined(last, after=f" Use these facts to answer:{_listed(_lines(query))}")
-        return [*others, told, *turns[len(front) :]]
-    asked = len(turns) - len(query.later) - 1
-    first: list[Mapping[str, Any]] = []
-    for message, reply, *facts in shown:
-        first.append({"role": "user", "content": _before_message(facts) + message})
-        first.append({"role": "assistant", "content": reply})
-    told = _joined(turns[asked], before=_before_message(_lines(query)))
-    return [*first, *turns[:asked], told, *turns[asked + 1 :]]
+    asked = max((n for n, turn in enumerate(turns) if turn.get("role") == "user"), default=-1)
+    marked = max((n for n, turn in enumerate(turns) if is_marked(turn)), default=-1)
+    shown = _examples(query) if examples and not front and marked < 0 else ()
+    use = f"Use these facts to answer:{_listed(_lines(query))}"
+
+    def joined(number: int, before: str = "", after: str = "") -> Turns:
+        return [*turns[:number], _joined(turns[number], before, after, part), *turns[number + 1 :]]
+
+    def can_end(number: int) -> bool:
+        return marked < number or (marked == number and not _has_mark(turns[number]))
+
+    if system and not shown and not front and marked < 0:
+        return [_joined(_SYSTEM, "", f" {use}", part), *turns]
+    if system and front and can_end(len(front) - 1):
+        return joined(len(front) - 1, after=f" {use}")
+    if marked < asked:
+        first: list[Mapping[str, Any]] = []
+        for message, reply, *facts in shown:
+            first.append({"role": "user", "content": _before_message(facts) + message})
+            first.append({"role": "assistant", "content": reply})
+        return [*first, *joined(asked, before=_before_message(_lines(query)))]
+    if can_end(asked):
+        return joined(asked, after=f"\n\n{use}")
+    return [*turns, {"role": "user", "content": use}]
+
+
+def is_marked(turn: Mapping[str, Any]) -> bool:
+    """Whether the upstream is to cache the prompt as far as this message, or a part of it."""
+    parts = turn.get("content") or turn.get("output")
+    return _has_mark(turn) or (isinstance(parts, list) and any(map(_has_mark, parts)))
+
+
+def without_template(text: str) -> str:
+    """A text completion's prompt as the gate reads it, without a chat template's tokens."""
+    return _TEMPLATE_MARK.sub("\n", text).strip() if _TEMPLATE_MARK.search(text) else text
+
+
+def told_text(text: str, query: Query) -> str:
+    """A text that is to be continued, with its facts after any template tokens that open it."""
+    return _TEMPLATE_OPENING.sub(lambda opening: opening[0] + before_text(query), text, count=1)
 
 
 def before_text(query: Query) -> str:
@@ -149,10 +188,14 @@ def _before_message(lines: Sequence[str]) -> str:
     return f"Facts:{_listed(lines)}\n\nMessage: "
 
 
-def _joined(turn: Mapping[str, Any], before: str = "", after: str = "") -> Mapping[str, Any]:
+def _has_mark(value: object) -> bool:
+    return isinstance(value, Mapping) and any(map(value.get, _CACHE_MARKS))
+
+
+def _joined(turn: Mapping[str, Any], before: str, after: str, part: str) -> Mapping[str, Any]:
     """The client's own parts stay as they are, with any marks for the upstream's prompt cache."""
     content = turn.get("content") or ""
     if not isinstance(content, list):
         return {**turn, "content": f"{before}{content}{after}"}
-    first, last = ([{"type": "text", "text": text}] if text else [] for text in (before, after))
+    first, last = ([{"type": part, "text": text}] if text else [] for text in (before, after))
     return {**turn, "content": [*first, *content, *last]}

@@ -3,36 +3,25 @@
 from collections.abc import Iterable, Iterator
 
 from disco_edit.answering.answer import Answer, Correction
+from disco_edit.answering.apis import CHAT, Api
 from disco_edit.answering.backend import Steps, results
 from disco_edit.answering.corrections import Corrector, OwnAnswers
-from disco_edit.answering.prompts import hop_chat, with_facts
+from disco_edit.answering.events import Json
+from disco_edit.answering.prompts import hop_chat
 from disco_edit.answering.steps import quoted, recall, watch_of, written
-from disco_edit.answering.upstream import AS_IT_COMES, Call, Json, Upstream
+from disco_edit.answering.upstream import AS_IT_COMES, Call, Upstream
+from disco_edit.core.errors import UpstreamError
 from disco_edit.methods.base import Query
 from disco_edit.recall.memory import Memory
 
 _TOKENS = 128  # as for a local model
 
 
-def takes_any_text(body: Json) -> bool:
-    """A request for JSON, a tool's call or several choices needs the model, and no examples."""
-    return (
-        body.get("response_format") in (None, {"type": "text"})
-        and body.get("tool_choice") in (None, "auto", "none")
-        and body.get("n") in (None, 1)
-    )
-
-
-def told(body: Json, query: Query) -> Json:
-    """The request with the query's facts in its messages."""
-    examples = takes_any_text(body) and not body.get("tools")
-    return (
-        body | {"messages": with_facts(body["messages"], query, examples)} if query.facts else body
-    )
-
-
 class RemoteReply:
-    def __init__(self, upstream: Upstream, memory: Memory, own_answers: OwnAnswers) -> None:
+    def __init__(
+        self, upstream: Upstream, memory: Memory, own_answers: OwnAnswers, api: Api = CHAT
+    ) -> None:
+        self._api = api
         self._upstream, self._memory, self._own_answers = upstream, memory, own_answers
         self.calls: list[Call] = []
 
@@ -43,15 +32,19 @@ class RemoteReply:
 
     def corrected(self, body: Json, query: Query, sent: bytes | None = None) -> Steps[Answer]:
         """`sent` is the client's own body, which a request with no fact keeps byte for byte."""
+        api = self._api
 
         def write_on(opening: str, found: Correction, forced: bool) -> Call:
-            self.calls.append(
-                self._upstream.call_from(told(body, query.with_fact(found.fact)), opening)
-            )
+            if first.wrote_after_tool:  # the client has that call, which a new reply would repeat
+                refused = Call(api, AS_IT_COMES)
+                refused.error, refused.finished = UpstreamError("A tool has been called."), True
+                return refused
+            told = api.told(body, query.with_fact(found.fact))
+            self.calls.append(self._upstream.call_from(api, told, opening))
             return self.calls[-1]
 
         watch = watch_of(query, self._memory)
-        first = self._upstream.call(sent if sent and not query.facts else told(body, query))
+        first = self._upstream.call(api, api.told(body, query) if query.facts else sent or body)
         self.calls.append(first)
         self._corrector = Corrector(
             self._upstream, watch, self._own_answers, write_on, first, AS_IT_COMES

@@ -4,35 +4,40 @@ import json
 import threading
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from copy import copy
-from itertools import chain
-from typing import Any
 
 import httpx
 
+from disco_edit.answering.apis import CHAT, MALFORMED, Api
+from disco_edit.answering.events import EventReader, Json, is_error
 from disco_edit.core.errors import UpstreamError
 from disco_edit.decoding.pairs import Outcome, Output, Pair, Pending
 from disco_edit.decoding.requests import GenerationParams
 from disco_edit.decoding.text import Chat
-
-Json = dict[str, Any]
 
 AS_IT_COMES = GenerationParams(1, stop=(), strip=False)
 """For a client's own request, whose limits the upstream applies."""
 
 _CALLS = 8  # that a command runs at once
 _PAUSE = 0.02  # the longest that `step` waits, in seconds
-_PREFILL = {"continue_final_message": True, "add_generation_prompt": False}  # as vLLM names it
-_LIMITS = "max_tokens", "max_completion_tokens"
 
 
-def client_options(url: str, key: str, timeout: float) -> Json:
+def client_options(url: str, key: str, timeout: float, key_header: str | None = None) -> Json:
+    """The URL's query goes with every request. With no `key_header`, the key is a bearer token."""
     headers = {"content-type": "application/json"}
-    headers |= {"authorization": f"Bearer {key}"} if key else {}
+    if key:
+        headers |= {key_header: key} if key_header else {"authorization": f"Bearer {key}"}
     # uvicorn closes a connection after 5 idle seconds, so ours must expire sooner.
     limits = httpx.Limits(max_connections=None, keepalive_expiry=2)
-    return {"base_url": url, "headers": headers, "timeout": timeout, "limits": limits}
+    base, _, query = url.partition("?")
+    address = {"base_url": base, "params": query}
+    return address | {"headers": headers, "timeout": timeout, "limits": limits}
+
+
+def with_query(client: httpx.Client | httpx.AsyncClient, query: str) -> httpx.QueryParams:
+    """A client's own query, which cannot override the one in the upstream's URL."""
+    return httpx.QueryParams(query).merge(client.params)
 
 
 @contextmanager
@@ -47,14 +52,21 @@ def upstream_errors() -> Iterator[None]:
 
 
 class Call(Pending):
-    """One chat completion, whole or streamed, which a thread of its own reads."""
+    """One reply, whole or streamed, which a thread of its own reads."""
 
-    def __init__(self, params: GenerationParams, opening: str, must_repeat: bool) -> None:
+    def __init__(
+        self, api: Api, params: GenerationParams, opening: str = "", must_repeat: bool = False
+    ) -> None:
         self.response: httpx.Response | None = None
         self.events: deque[Json] = deque()
-        """What the upstream has sent, in order: its whole reply, or each event of its stream."""
-        self._params, self._opening, self._must_repeat = params, opening.lstrip(), must_repeat
-        self._text, self._cut, self._is_whole = "", False, False
+        """What the upstream has sent, in order, and nobody has taken yet."""
+        self.first: Json = {}
+        self.last: Json = {}
+        """The first event, and the one that ends the reply."""
+        self.wrote_after_tool = False
+        self._api, self._params = api, params
+        self._opening, self._must_repeat = opening.lstrip(), must_repeat
+        self._text, self._called_tool, self._is_whole = "", False, False
 
     def settled_text(self) -> str:
         """What follows the opening, which even an upstream that continues it may send again."""
@@ -65,11 +77,11 @@ class Call(Pending):
             return ""
         return self._params.stripped(self._params.before_stop(self._text))
 
-    def read(self, client: httpx.Client, body: bytes, changed: threading.Event) -> None:
+    def read(self, client: httpx.Client, asked: httpx.Request, changed: threading.Event) -> None:
         try:
-            with upstream_errors(), client.stream("POST", "chat/completions", content=body) as sent:
+            with upstream_errors(), closing(client.send(asked, stream=True)) as sent:
                 self.response = sent
-                for event in _events(sent):
+                for event in _events(sent, self._api):
                     if self.finished:
                         return
                     self._take(event)
@@ -77,11 +89,13 @@ class Call(Pending):
             if self._must_repeat and not self._text.lstrip().startswith(self._opening):
                 raise UpstreamError("The upstream did not start its reply as it was asked to.")
             self._is_whole = True
-            cut = self._cut and self._params.before_stop(self._text) == self._text
-            reason: Any = "length" if cut else "stop"
+            is_stopped = self._params.before_stop(self._text) != self._text
+            reason = "stop" if is_stopped else self._api.ending(self.last) or "stop"
             self.outcome = Outcome(Output(self.settled_text(), [], [], finish_reason=reason))
-        except (ValueError, LookupError, TypeError, AttributeError):
-            self.error = UpstreamError("The upstream's reply is not a chat completion.")
+        except UpstreamError as error:  # which is a ValueError too
+            self.error = error
+        except MALFORMED:
+            self.error = UpstreamError(f"The upstream's reply is not {self._api.name}.")
         except Exception as error:
             self.error = error
         finally:
@@ -89,54 +103,64 @@ class Call(Pending):
             changed.set()
 
     def _take(self, event: Json) -> None:
-        if event.get("error"):  # its text may quote the key
-            raise UpstreamError("The upstream sent an error in the place of its reply.")
-        text = self._text
-        for choice in event.setdefault("choices", [])[:1]:
-            content = (choice.get("delta") or choice.get("message") or {}).get("content")
-            text += content if isinstance(content, str) else ""  # a list of parts is not watched
-            self._cut |= choice.get("finish_reason") == "length"
+        text = self._text + (new := self._api.text(event))
         if self._must_repeat and not self._opening.startswith(text.lstrip()[: len(self._opening)]):
             raise UpstreamError("The upstream did not start its reply as it was asked to.")
+        self.wrote_after_tool |= self._called_tool and bool(new.strip())
+        self._called_tool |= self._api.calls_tool(event)
+        self.first = self.first or event
+        self.last = event if self._api.ending(event) else self.last
         self.events.append(event)  # before its text, which another thread may read at once
         self._text = text
 
 
-def _events(sent: httpx.Response) -> Iterator[Json]:
-    if not (sent.is_success and "text/event-stream" in sent.headers.get("content-type", "")):
+def _events(sent: httpx.Response, api: Api) -> Iterator[Json]:
+    """No error repeats the upstream's words, which may quote the key."""
+
+    def checked(fields: Json | None) -> Json:
+        if fields is None:
+            raise ValueError("not a JSON object")
+        if is_error(fields):
+            raise UpstreamError("The upstream sent an error in the place of its reply.")
+        return fields
+
+    if not (sent.is_success and is_stream(sent)):
         sent.read()
-        if not sent.is_success:  # its body may quote the key
+        if not sent.is_success:
             raise UpstreamError(f"The upstream answered with the status {sent.status_code}.")
-        if not (whole := sent.json())["choices"]:
-            raise ValueError("no choice")
-        yield whole
+        yield from api.events_of(checked(sent.json()))
         return
-    rest, ended = b"", False
-    for chunk in chain(sent.iter_bytes(), [b"\n"]):  # `iter_lines` would also split at U+2028
-        *lines, rest = (rest + chunk).split(b"\n")
-        for data in (line[5:].strip() for line in lines if line.startswith(b"data:")):
-            if data == b"[DONE]":
-                ended = True
-            elif data:
-                yield (event := json.loads(data))
-                ended |= any(one.get("finish_reason") for one in event.get("choices", ()))
-    if not ended:
-        raise UpstreamError("The upstream's stream broke off before the end of its reply.")
+    reader = EventReader()
+    for chunk in sent.iter_bytes():
+        yield from (checked(event.fields) for event in reader.read(chunk) if event.data)
+    yield from (checked(event.fields) for event in reader.close() if event.data)
+
+
+def is_stream(reply: httpx.Response) -> bool:
+    return "text/event-stream" in reply.headers.get("content-type", "")
 
 
 class Upstream:
-    def __init__(self, url: str, key: str, timeout: float, continues: bool = False) -> None:
+    def __init__(
+        self,
+        url: str,
+        key: str,
+        timeout: float,
+        continues: bool = False,
+        key_header: str | None = None,
+    ) -> None:
         """With `continues`, the server goes on from a last message that is the assistant's."""
-        self._client = httpx.Client(**client_options(url, key, timeout))
+        self._client = httpx.Client(**client_options(url, key, timeout, key_header))
         self.model: object = None
+        self._query = ""
         self._continues = continues
         self._changed = threading.Event()
         self._calls: set[Call] = set()
 
-    def asking(self, model: object) -> "Upstream":
-        """The same backend, with its requests addressed to another model."""
+    def asking(self, model: object, query: str = "") -> "Upstream":
+        """The same backend, with its requests addressed to another model, and a URL query."""
         other = copy(self)
-        other.model = model
+        other.model, other._query = model, query
         return other
 
     def first_model(self) -> str:
@@ -153,23 +177,22 @@ class Upstream:
         assert isinstance(chat, Chat)
         messages = [{"role": role, "content": text} for role, text in chat.turns()]
         limits = {"max_tokens": params.max_new_tokens, "temperature": 0}
-        return self.call({"model": self.model, "messages": messages} | limits, params)
+        return self.call(CHAT, {"model": self.model, "messages": messages} | limits, params)
 
-    def call(self, body: Json | bytes, params: GenerationParams = AS_IT_COMES) -> Call:
-        return self._start(Call(params, "", False), body)
+    def call(self, api: Api, body: Json | bytes, params: GenerationParams = AS_IT_COMES) -> Call:
+        return self._start(Call(api, params), api, body)
 
-    def call_from(self, body: Json, opening: str) -> Call:
+    def call_from(self, api: Api, body: Json, opening: str) -> Call:
         """A reply that starts with this text. A server that cannot continue one is asked to."""
-        messages, asks = body["messages"], not self._continues or "response_format" in body
+        asks = not self._continues or api.has_format(body)
         if opening and asks:
             asked = f"Reply to that, and begin with exactly this text:\n{opening}"
-            body = body | {"messages": _with_request(messages, asked)}
+            body = body | {api.field: _with_request(api.messages(body) or [], asked)}
         elif opening:
-            started = {"role": "assistant", "content": opening}
             used = len(opening.split())  # its tokens are not known, and a word has at least one
-            limits = {n: max(1, body[n] - used) for n in _LIMITS if isinstance(body.get(n), int)}
-            body = body | {"messages": [*messages, started]} | limits | _PREFILL
-        return self._start(Call(AS_IT_COMES, opening, bool(opening) and asks), body)
+            limits = {n: max(1, body[n] - used) for n in api.limits if isinstance(body.get(n), int)}
+            body = api.continued(body, opening) | limits
+        return self._start(Call(api, AS_IT_COMES, opening, bool(opening) and asks), api, body)
 
     def abort(self, request: Call) -> None:
         request.finished = True
@@ -182,10 +205,12 @@ class Upstream:
     def close(self) -> None:
         self._client.close()
 
-    def _start(self, call: Call, body: Json | bytes) -> Call:
+    def _start(self, call: Call, api: Api, body: Json | bytes) -> Call:
         content = body if isinstance(body, bytes) else json.dumps(body).encode()
         self._calls.add(call)
-        reading = self._client, content, self._changed
+        query = with_query(self._client, self._query)
+        asked = self._client.build_request("POST", api.path, content=content, params=query)
+        reading = self._client, asked, self._changed
         # A daemon, so that a silent upstream does not keep the process from ending.
         threading.Thread(target=call.read, args=reading, name="upstream", daemon=True).start()
         return call
@@ -193,7 +218,7 @@ class Upstream:
 
 def _with_request(messages: list[Json], request: str) -> list[Json]:
     """Some chat templates refuse two of the user's messages in a row."""
-    *earlier, last = messages
+    last = messages[-1] if messages else {}
     if last.get("role") != "user" or not isinstance(last.get("content"), str):
         return [*messages, {"role": "user", "content": request}]
-    return [*earlier, last | {"content": f"{last['content']}\n\n{request}"}]
+    return [*messages[:-1], last | {"content": f"{last['content']}\n\n{request}"}]

@@ -25,6 +25,9 @@ def serve(
     remote: options.UpstreamFlags,
     host: Annotated[str, Option(help="Any but a loopback address needs keys.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    allow_origin: Annotated[
+        list[str] | None, Option(help="A site whose pages may ask. Repeat it for several.")
+    ] = None,
     system: Annotated[str | None, Option(help="For conversations with no system prompt.")] = None,
     max_new_tokens: Annotated[
         int | None, Option(min=1, help=f"Where a chat sets no limit; by default {_ANSWER_TOKENS}.")
@@ -53,7 +56,8 @@ def serve(
         )
     if (extra_calls and not remote.upstream) or (upstream_continues and not extra_calls):
         raise InputError("--extra_calls needs --upstream, and --upstream_continues needs both.")
-    keys, upstream_key, url = Keys.for_host(host), key_in(UPSTREAM_KEY), remote.upstream
+    keys = Keys.for_host(host, allow_origin or ())
+    upstream_key, url = key_in(UPSTREAM_KEY), remote.upstream
     saved_model = Store(memory).state().model if memory.exists() else None
     with _listen(host, port) as listening:
         from disco_edit.decoding.text import uses_chat
@@ -77,7 +81,7 @@ def serve(
                 note(f"{name} uses no chat template, so it reads only a chat's last message.")
             endpoints = LocalModel(editor, name, observer)
         else:
-            calls = extra_calls, upstream_continues
+            calls = extra_calls, upstream_continues, remote.upstream_key_header
             endpoints = Proxy(str(url), upstream_key, remote.timeout, stored, observer, *calls)
         address = f"http://{f'[{host}]' if ':' in host else host}:{listening.getsockname()[1]}"
         note(f"Serving {stored.store.count()} fact(s) at {address}/v1. The console is {address}/")

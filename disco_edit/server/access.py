@@ -1,8 +1,9 @@
 """Who may ask, and who may see and change facts. This module imports no web framework."""
 
 import os
+import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -15,6 +16,9 @@ from disco_edit.core.settings import key_in
 ASKING_KEY, ADMIN_KEY = "DISCO_EDIT_API_KEY", "DISCO_EDIT_ADMIN_KEY"
 SCOPE_KEYS = "DISCO_EDIT_SCOPE_KEYS"
 SCOPE_HEADER = "disco-edit-scope"
+
+_ORIGIN = re.compile(r"([a-z][a-z0-9+.-]*)://(?:[a-z0-9_.-]+|\[[0-9a-f:]+\])(?::[0-9]+)?")
+_DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
 
 class Level(IntEnum):
@@ -42,6 +46,16 @@ def _scopes_by_key() -> dict[str, str]:
     return scopes
 
 
+def _origin(given: str) -> str:
+    """As a browser writes it."""
+    if not (found := _ORIGIN.fullmatch(given.lower().removesuffix("/"))):
+        raise InputError(
+            f"--allow_origin {given!r} is not one site. Give its scheme and host, with no path "
+            "and no wildcard, such as https://app.example.com or http://localhost:3000."
+        )
+    return found[0].removesuffix(_DEFAULT_PORTS.get(found[1], ""))
+
+
 def is_loopback(host: str) -> bool:
     with suppress(ValueError):
         return ip_address(host).is_loopback
@@ -54,11 +68,14 @@ class Keys:
     admin: str = field(default="", repr=False)
     scopes: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The scope of each key that asks within one."""
+    origins: tuple[str, ...] = ()
+    """The other sites whose pages may ask. They need a key wherever any client does."""
 
     @classmethod
-    def for_host(cls, host: str) -> "Keys":
+    def for_host(cls, host: str, origins: Iterable[str] = ()) -> "Keys":
         """The environment's keys, if they suffice for listening on this address."""
-        keys = cls(key_in(ASKING_KEY), key_in(ADMIN_KEY), _scopes_by_key())
+        sites = tuple(map(_origin, origins))
+        keys = cls(key_in(ASKING_KEY), key_in(ADMIN_KEY), _scopes_by_key(), sites)
         if keys.asking and keys.asking == keys.admin:
             raise InputError(f"{ASKING_KEY} and {ADMIN_KEY} are the same. Give each its own.")
         if not (keys.asking or keys.scopes or is_loopback(host)):
@@ -82,9 +99,10 @@ class Keys:
             return 401, f"Send the server's {ADMIN_KEY} as 'Authorization: Bearer KEY'."
         if for_asking and not may_ask:
             return 401, f"Send the server's {ASKING_KEY} as 'Authorization: Bearer KEY'."
-        if not (may_ask or _is_local(headers)):
+        is_permitted = needed == Level.ASK and headers.get("origin") in self.origins
+        if not (may_ask or (_is_to_loopback(headers) and (is_permitted or _is_own(headers)))):
             return 403, "Without a key, the server answers only to localhost and to its own page."
-        if has_keys and _named_scope(headers) not in (None, own):
+        if (has_keys or not _is_own(headers)) and _named_scope(headers) not in (None, own):
             return 403, f"A request's scope comes from its key. Only {ADMIN_KEY} may name one."
         return None
 
@@ -107,15 +125,14 @@ def _named_scope(headers: Mapping[str, str]) -> str | None:
     return unquote(headers.get(SCOPE_HEADER, "")).strip() or None
 
 
-def _is_local(headers: Mapping[str, str]) -> bool:
-    """Another site's page has a foreign Origin, or after DNS rebinding a foreign Host."""
-    host = headers.get("host", "")
-    own = f"http://{host}"
-    fetched_from = headers.get("sec-fetch-site", "none")
+def _is_to_loopback(headers: Mapping[str, str]) -> bool:
+    """After DNS rebinding, another site's page has a foreign Host."""
     with suppress(ValueError):
-        return (
-            is_loopback(urlsplit(own).hostname or "")
-            and headers.get("origin", own) == own
-            and fetched_from in ("none", "same-origin")
-        )
+        return is_loopback(urlsplit(f"http://{headers.get('host', '')}").hostname or "")
     return False
+
+
+def _is_own(headers: Mapping[str, str]) -> bool:
+    """Whether the request comes from the server's own page, or from no page."""
+    own, fetched_from = f"http://{headers.get('host', '')}", headers.get("sec-fetch-site", "none")
+    return headers.get("origin", own) == own and fetched_from in ("none", "same-origin")

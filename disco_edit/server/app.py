@@ -18,8 +18,10 @@ from disco_edit.server.facts import fact_routes
 from disco_edit.server.guard import Guard
 from disco_edit.server.local import LocalModel
 from disco_edit.server.observer import Observer
+from disco_edit.server.origins import CrossOrigin
 from disco_edit.server.proxy import Proxy
 from disco_edit.server.replies import ApiError, json_response
+from disco_edit.server.response_store import ResponseStore
 
 _GRACE_SECONDS = 25  # for running requests, inside the 30 that Kubernetes allows
 _CONSOLE = {
@@ -40,6 +42,8 @@ def create_app(
 
     app = FastAPI(lifespan=lifespan, openapi_url=None, redirect_slashes=False)
     app.add_middleware(Guard, keys=keys, max_requests=max_requests, metrics=observer.metrics)
+    if keys.origins:
+        app.add_middleware(CrossOrigin, origins=keys.origins)
     app.include_router(fact_routes(memory, observer, endpoints.recalled))
 
     @app.post("/v1/chat/completions")
@@ -51,6 +55,14 @@ def create_app(
         return await endpoints.chat(request, edit=False)
 
     app.post("/v1/completions")(endpoints.complete)
+    app.state.responses = ResponseStore(has_scopes=bool(keys.scopes))
+    app.post("/v1/responses")(endpoints.respond)
+    app.post("/v1/responses/input_tokens")(endpoints.read_input)
+    app.post("/v1/responses/compact")(endpoints.read_input)
+    app.get("/v1/responses/{id}")(endpoints.stored)
+    app.delete("/v1/responses/{id}")(endpoints.stored)
+    app.get("/v1/responses/{id}/input_items")(endpoints.stored)
+    app.post("/v1/responses/{id}/cancel")(endpoints.stored)
     app.post("/v1/embeddings")(endpoints.other)
     app.get("/v1/models")(endpoints.other)
     app.get("/v1/models/{name:path}")(endpoints.other)

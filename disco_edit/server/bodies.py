@@ -24,7 +24,6 @@ _NEUTRAL: dict[str, list[Any]] = {
     "top_logprobs": [0],
     "echo": [False],
     "suffix": [""],
-    "store": [False],
     "tools": [[]],
     "functions": [[]],
     "tool_choice": ["none", "auto"],
@@ -32,11 +31,23 @@ _NEUTRAL: dict[str, list[Any]] = {
     "response_format": [{"type": "text"}],
     "modalities": [["text"]],
     "reasoning_effort": ["none"],
+    "verbosity": ["medium"],
+    "repetition_penalty": [1],
+    "min_p": [0],
+    "background": [False],
+    "truncation": ["auto", "disabled"],
+    "context_management": [[]],
+}
+# The same for each field of a parameter that is an object. The model does not reason.
+_NEUTRAL_FIELDS: dict[str, dict[str, list[Any]]] = {
+    "text": {"format": _NEUTRAL["response_format"], "verbosity": _NEUTRAL["verbosity"]},
+    "reasoning": {"effort": ["none"], "summary": ["auto", "concise", "detailed"]},
 }
 # Parameters that have no bearing on the answer.
 _IGNORED = {
     *("user", "metadata", "safety_identifier", "service_tier", "parallel_tool_calls"),
-    *("prompt_cache_key", "prompt_cache_retention"),
+    *("prompt_cache_key", "prompt_cache_retention", "prompt_cache_options"),
+    *("store", "storage_routing", "prediction", "max_tool_calls"),
 }
 
 
@@ -65,13 +76,18 @@ def parsed(layout: type[Body], fields: Json) -> Body:
         ) from None
 
 
-def generation_request(layout: type[Body], body: bytes) -> Body:
+def generation_request(layout: type[Body], fields: Json) -> Body:
     def matters(name: str, value: object) -> bool:
         if name == "logprobs":  # in a text completion, 0 asks for those of the chosen tokens
             return value is not False
+        if name == "include":  # all else that it can name belongs to tools, images or reasoning
+            return not isinstance(value, list) or "message.output_text.logprobs" in value
+        if name in _NEUTRAL_FIELDS and isinstance(value, dict):
+            neutral = _NEUTRAL_FIELDS[name]
+            return any(own not in (None, *neutral.get(key, ())) for key, own in value.items())
         return name not in _IGNORED and value not in _NEUTRAL.get(name, [])
 
-    return parsed(layout, dict(one for one in json_object(body).items() if matters(*one)))
+    return parsed(layout, dict(one for one in fields.items() if matters(*one)))
 
 
 def _joined(content: object) -> object:
@@ -99,6 +115,12 @@ def _single(prompt: object) -> object:
     return prompt[0] if isinstance(prompt, list) else prompt
 
 
+def _message(item: object) -> object:
+    if isinstance(item, dict) and (kind := item.get("type")) not in (None, "message"):
+        raise ValueError(f"Only messages are supported, not {str(kind)[:40]!r}")
+    return item
+
+
 class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
@@ -109,6 +131,9 @@ class _ChatMessage(BaseModel):
     function_call: Annotated[None, BeforeValidator(_absent)] = None
     audio: Annotated[None, BeforeValidator(_absent)] = None
     content: Annotated[str, BeforeValidator(_joined)]
+
+    def turn(self) -> Message:
+        return {"role": self.role.replace("developer", "system"), "content": self.content}
 
 
 class _StreamOptions(BaseModel):
@@ -141,10 +166,7 @@ class ChatBody(BaseModel):
     messages: list[_ChatMessage] = Field(min_length=1, max_length=MAX_MESSAGES)
 
     def turns(self) -> list[Message]:
-        return [
-            {"role": turn.role.replace("developer", "system"), "content": turn.content}
-            for turn in self.messages
-        ]
+        return [message.turn() for message in self.messages]
 
 
 class ChatCompletion(ChatBody, Generation):
@@ -152,6 +174,21 @@ class ChatCompletion(ChatBody, Generation):
 
     def options(self) -> dict[str, Any]:
         return super().options() | {"max_new_tokens": self.max_completion_tokens or self.max_tokens}
+
+
+class ResponseBody(Generation):
+    instructions: str = ""
+    input: list[Annotated[_ChatMessage, BeforeValidator(_message)]] = Field(
+        min_length=1, max_length=MAX_MESSAGES
+    )
+    max_output_tokens: int | None = Field(None, ge=1)
+
+    def turns(self) -> list[Message]:
+        system = [{"role": "system", "content": self.instructions}] if self.instructions else []
+        return [*system, *(message.turn() for message in self.input)]
+
+    def options(self) -> dict[str, Any]:
+        return super().options() | {"max_new_tokens": self.max_output_tokens or self.max_tokens}
 
 
 class TextCompletion(Generation):

@@ -1,92 +1,91 @@
 """Passing one request to the upstream, and its reply back as it comes."""
 
 import json
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import suppress
 
 import httpx
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
-from disco_edit.answering.upstream import client_options, upstream_errors
+from disco_edit.answering.events import Event, EventReader, is_error, json_fields
+from disco_edit.answering.upstream import client_options, is_stream, upstream_errors, with_query
 from disco_edit.server.replies import STREAM_HEADERS, Json
 
-_RETURNED_HEADERS = "retry-after", "x-request-id", "x-ratelimit-"
+_RETURNED_HEADERS = "retry-after", "x-should-retry", "location", "x-request-id", "x-ratelimit-"
+_SECRET_LENGTH = 16  # a shorter key may be a word, such as "ollama", which a reply may use
 
-_Added = Callable[[str], Awaitable[Json]]
-"""Gives the fields that a reply with this text gets."""
+_Amended = Callable[[Json, bool], Awaitable[Json | None]]
+"""Given an event, or else a whole reply, gives what the client gets instead. None keeps it."""
 
 
 class Forwarder:
-    def __init__(self, url: str, key: str, timeout: float) -> None:
-        self._client, self._key = httpx.AsyncClient(**client_options(url, key, timeout)), key
+    def __init__(self, url: str, key: str, timeout: float, key_header: str | None) -> None:
+        self._client = httpx.AsyncClient(**client_options(url, key, timeout, key_header))
+        self._key, self._is_secret = _spellings(key), len(key) >= _SECRET_LENGTH
 
     async def close(self) -> None:
         await self._client.aclose()
 
     async def forward(
-        self, request: Request, path: str, body: bytes | None, added: _Added | None = None
+        self, request: Request, path: str, body: bytes | None, amended: _Amended | None = None
     ) -> Response:
         with upstream_errors():
-            sent = self._client.build_request(request.method, path, content=body)
+            query = with_query(self._client, request.url.query)
+            sent = self._client.build_request(request.method, path, content=body, params=query)
             reply = await self._client.send(sent, stream=True)
             request.state.cleanup.push_async_callback(reply.aclose)
-            added = added if reply.is_success else None
-            if "text/event-stream" in reply.headers.get("content-type", ""):
-                headers = returned_headers(reply, "content-type") | STREAM_HEADERS
-                return StreamingResponse(self._events(reply, added), reply.status_code, headers)
+            if reply.is_success and is_stream(reply):
+                headers = self.headers(reply, "content-type") | STREAM_HEADERS
+                return StreamingResponse(self._events(reply, amended), reply.status_code, headers)
             content = await reply.aread()
-        return self.relayed(
-            reply, _with(await added(_said(content)[0]), content) if added else content
-        )
+        fields = json_fields(content) if reply.is_success else None
+        if amended and fields is not None and (changed := await amended(fields, True)):
+            content = json.dumps(changed).encode()
+        return self.relayed(reply, content, fields is None or is_error(fields))
 
-    def relayed(self, reply: httpx.Response, content: bytes) -> Response:
-        headers = returned_headers(reply, "content-type")
-        return Response(self._without_key(reply, content), reply.status_code, headers)
+    def relayed(self, reply: httpx.Response, content: bytes, failed: bool = True) -> Response:
+        headers = self.headers(reply, "content-type")
+        return Response(self.without_key(content, failed), reply.status_code, headers)
 
-    def _without_key(self, reply: httpx.Response, content: bytes) -> bytes:
+    def headers(self, reply: httpx.Response | None, *further: str) -> dict[str, str]:
+        """Those of the upstream's that the client gets."""
+        if reply is None:
+            return {}
+        given = ((name.decode("latin-1").lower(), value) for name, value in reply.headers.raw)
+        return {
+            name: self.without_key(value, not reply.is_success).decode("latin-1")
+            for name, value in given
+            if name.startswith((*_RETURNED_HEADERS, *further))
+        }
+
+    def without_key(self, content: bytes, failed: bool = False) -> bytes:
         """An error may quote the operator's key, even in a reply whose status is 200."""
-        is_error = not reply.is_success or b'"error"' in content
-        return content.replace(self._key.encode(), b"***") if self._key and is_error else content
+        return self._key.sub(b"***", content) if failed or self._is_secret else content
 
-    async def _events(self, reply: httpx.Response, added: _Added | None) -> AsyncIterator[bytes]:
-        """The upstream's lines as they come. The first event names the facts, and the last one too
-        if the reply has an outdated value."""
-        rest, texts = b"", list[str]()
+    async def _events(
+        self, reply: httpx.Response, amended: _Amended | None
+    ) -> AsyncIterator[bytes]:
+        async def shown(event: Event) -> bytes:
+            changed = await amended(event.fields, False) if amended and event.fields else None
+            failed = event.fields is None or is_error(event.fields)
+            return self.without_key(event.with_fields(changed) if changed else event.raw, failed)
+
+        reader = EventReader()
         with upstream_errors():
             async for chunk in reply.aiter_bytes():
-                *lines, rest = (rest + chunk).split(b"\n")
-                for number, line in enumerate(lines):
-                    if added and line.startswith(b"data:"):
-                        is_first, (text, ends) = not texts, _said(line[5:])
-                        texts.append(text)
-                        own = (
-                            await added("".join(texts) if ends else "") if is_first or ends else {}
-                        )
-                        if is_first or "corrections" in own.get("disco_edit", ()):
-                            lines[number] = b"data: " + _with(own, line[5:].strip())
-                yield b"".join(self._without_key(reply, line) + b"\n" for line in lines)
-        yield self._without_key(reply, rest)
+                for event in reader.read(chunk):
+                    yield await shown(event)
+        for event in reader.close():
+            yield await shown(event)
 
 
-def returned_headers(reply: httpx.Response | None, *further: str) -> dict[str, str]:
-    headers, kept = reply.headers.items() if reply else (), (*_RETURNED_HEADERS, *further)
-    return {name: value for name, value in headers if name.startswith(kept)}
+def _spellings(key: str) -> re.Pattern[bytes]:
+    """The key as it is, or with its punctuation escaped as in JSON, a URL or HTML."""
 
+    def spelled(sign: str) -> str:
+        code = ord(sign)
+        escapes = rf"\\+u{code:04x}|%{code:02x}|&#x{code:x};|&#{code};"
+        return sign if sign.isalnum() else rf"(?:\\*{re.escape(sign)}|(?i:{escapes}))"
 
-def _said(body: bytes) -> tuple[str, bool]:
-    """The text of a chat completion or of one event, and whether the reply ends there."""
-    with suppress(ValueError, LookupError, TypeError, AttributeError):
-        choice = json.loads(body)["choices"][0]
-        text = (choice.get("delta") or choice.get("message") or {}).get("content")
-        if not choice.get("index"):
-            return text if isinstance(text, str) else "", bool(choice.get("finish_reason"))
-    return "", False
-
-
-def _with(added: Json | None, body: bytes) -> bytes:
-    """A JSON object with more fields. Any other body stays as it is."""
-    with suppress(ValueError):
-        if added and isinstance(fields := json.loads(body), dict):
-            return json.dumps(fields | added).encode()
-    return body
+    return re.compile("".join(map(spelled, key)).encode() or b"(?!)")

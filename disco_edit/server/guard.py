@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 MAX_BODY = 8 * 2**20
 PUBLIC_PATHS = "/", "/console.js", "/console.css", "/health"
-_WITHOUT_V1 = "/chat/completions", "/completions", "/embeddings", "/models"
+_WITHOUT_V1 = "/chat/completions", "/completions", "/responses", "/embeddings", "/models"
 _BODY_SECONDS = 30
 _CLIENT_LEFT = 499  # nginx's status for it, which only the metrics show
 

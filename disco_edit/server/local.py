@@ -16,15 +16,26 @@ from disco_edit.core.messages import Conversation, Message
 from disco_edit.decoding.requests import GenerationParams
 from disco_edit.editor import Editor
 from disco_edit.methods.base import Query
-from disco_edit.server.bodies import ChatCompletion, Generation, TextCompletion, generation_request
+from disco_edit.server.bodies import (
+    ChatCompletion,
+    Generation,
+    ResponseBody,
+    TextCompletion,
+    generation_request,
+    json_object,
+)
 from disco_edit.server.observer import Observer
 from disco_edit.server.replies import (
     STREAM_HEADERS,
     ApiError,
     Completion,
+    Reply,
     json_response,
     token_counts,
 )
+from disco_edit.server.response_replies import with_error_event
+from disco_edit.server.response_store import own_reply, store_of
+from disco_edit.server.responses import ResponseExchange
 from disco_edit.server.worker import Worker
 
 _CHARACTERS_PER_TOKEN = 16  # a text of more than this cannot fit, and is not tokenised
@@ -36,9 +47,29 @@ class LocalModel:
         self._worker, self._created = Worker(editor.engine.scheduler), int(time())
 
     async def chat(self, request: Request, edit: bool = True) -> Response:
-        body = generation_request(ChatCompletion, request.state.body)
-        messages, editor = body.turns(), self._editor
-        self._check_length(messages, "messages")
+        body = generation_request(ChatCompletion, json_object(request.state.body))
+        self._check_length(messages := body.turns(), "messages")
+        return await self._chat(request, body, messages, self._completion(body), edit)
+
+    async def respond(self, request: Request) -> Response:
+        exchange = ResponseExchange(request, has_upstream=False)
+        body = generation_request(ResponseBody, exchange.with_items())
+        self._check_length(messages := body.turns(), "input")
+        reply = exchange.reply(self._name)
+        return with_error_event(await self._chat(request, body, messages, reply, True))
+
+    async def stored(self, request: Request) -> Response:
+        record = store_of(request).find(request, request.path_params["id"], must_exist=True)
+        assert record
+        return own_reply(request, record)
+
+    async def read_input(self, request: Request) -> Response:
+        raise ApiError(404, f"{request.url.path} is not supported without --upstream.")
+
+    async def _chat(
+        self, request: Request, body: Generation, messages: list[Message], reply: Reply, edit: bool
+    ) -> Response:
+        editor = self._editor
         asked = Query(
             Conversation.to_reply_to(messages).messages,
             source="the conversation",
@@ -53,10 +84,10 @@ class LocalModel:
             self._observer.asked(query := (yield from editor.recalling(backend, asked)))
             return (yield from editor.answering(backend, query, params, body.stream))
 
-        return await self._answer(request, body, steps)
+        return await self._answer(request, body, reply, steps)
 
     async def complete(self, request: Request) -> Response:
-        body = generation_request(TextCompletion, request.state.body)
+        body = generation_request(TextCompletion, json_object(request.state.body))
         asked = Query([{"role": "user", "content": body.prompt}], scope=request.state.scope)
         self._check_length(asked.messages, "prompt")
         params = _with_options(GenerationParams(1, stop=(), strip=False), body)
@@ -66,7 +97,7 @@ class LocalModel:
             self._observer.asked(query)
             return (yield from self._editor.completing(backend, query, params, body.stream))
 
-        return await self._answer(request, body, steps)
+        return await self._answer(request, body, self._completion(body), steps)
 
     async def recalled(self, request: Request, query: Query, model: object) -> Query:
         return await self._worker.submit(
@@ -93,16 +124,22 @@ class LocalModel:
             problem = f"'{param}' has {length} characters, and the model's window {size} tokens."
             raise ApiError(400, problem, param, "context_length_exceeded")
 
+    def _completion(self, body: Generation) -> Completion:
+        with_usage = bool(body.stream_options.include_usage)
+        return Completion(self._name, isinstance(body, ChatCompletion), body.stream, with_usage)
+
     async def _answer(
-        self, request: Request, body: Generation, steps: Callable[[Backend], Steps[Answer]]
+        self,
+        request: Request,
+        body: Generation,
+        reply: Reply,
+        steps: Callable[[Backend], Steps[Answer]],
     ) -> Response:
         pending = self._worker.submit(request, steps)
-        reply = Completion(self._name, isinstance(body, ChatCompletion), body.stream)
         if not body.stream:
             return json_response(reply.whole(self._counted(await pending.result())))
         first = await pending.next()  # a refusal comes here, while it can still be the status
         self._observer.metrics.first_token.observe(perf_counter() - request.state.started)
-        reply.with_usage = bool(body.stream_options.include_usage)
 
         async def events(update: str | Answer) -> AsyncIterator[bytes]:
             yield reply.opening()

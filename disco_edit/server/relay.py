@@ -1,9 +1,11 @@
-"""An upstream's corrected reply, in the upstream's own JSON or events."""
+"""An upstream's corrected chat completion, in the upstream's own JSON or events."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from typing import cast
 
 from disco_edit.answering.answer import Answer
+from disco_edit.answering.apis import CHAT
 from disco_edit.answering.backend import Steps
 from disco_edit.answering.remote import RemoteReply
 from disco_edit.answering.upstream import Call
@@ -20,51 +22,59 @@ def whole(reply: RemoteReply, answer: Answer) -> Json:
     if answer.corrections:
         message["content"] = answer.text
     usages = [one.get("usage") for call in reply.calls for one in call.events]
-    return _with_usage(body, usages) | facts_used(answer)
+    return with_usage(body, usages) | facts_used(answer)
 
 
-def events(reply: RemoteReply, steps: Steps[Answer]) -> Steps[Answer]:
-    """Yields server-sent events: the corrected text, and all else that the upstream sends."""
-    head: Json = {}
-    answer: Answer | None
-    last: dict[Call, list[Json]] = {}
-    try:
-        while True:
-            try:
-                piece, answer = next(steps), None
-            except StopIteration as done:
-                piece, answer = "", cast(Answer, done.value)
-            out, call = [], reply.current
-            while call.events:
-                one = call.events.popleft()
-                choice: Json = next(iter(one["choices"]), {})
-                if choice and not head:  # an event without a choice may have no id
-                    head = {key: one.get(key) for key in ("id", "created", "model")}
-                    head["object"] = "chat.completion.chunk"
-                others = _beside_text(choice)
-                if call is not reply.calls[0]:
-                    others.pop("role", None)
-                one |= head | {"choices": [choice | {"delta": others}] if choice else []}
-                # These end the reply. A tool's call after text waits, as that may be written again.
-                is_late = "tool_calls" in others and (
-                    call.settled_text() or call is not reply.calls[0]
-                )
-                if is_late or choice.get("finish_reason") or not choice:
-                    last.setdefault(call, []).append(one)
-                elif others:
-                    out.append(one)
-            if piece:
-                text = {"index": 0, "delta": {"content": piece}, "finish_reason": None}
-                out.append(head | {"choices": [text]})
-            if answer:
-                out += [
-                    one | facts_used(answer) for one in last.get(call, [head | {"choices": []}])
-                ]
-            yield (b"".join(map(event, out)) + (DONE if answer else b"")).decode()
-            if answer:
-                return answer
-    finally:
-        steps.close()
+def streamed(steps: Steps[Answer], events: Callable[[str, Answer | None], bytes]) -> Steps[Answer]:
+    """Yields the `events` for each new piece of the corrected text, and last for the answer."""
+    with closing(steps):
+        try:
+            while True:
+                yield events(next(steps), None).decode()
+        except StopIteration as done:
+            answer = cast(Answer, done.value)
+    yield events("", answer).decode()
+    return answer
+
+
+class ChatRelay:
+    """The chunks of a stream: the corrected text, and all else that the upstream sends."""
+
+    def __init__(self, reply: RemoteReply) -> None:
+        self._reply = reply
+        self._head: Json = {}
+        self._last: dict[Call, list[Json]] = {}
+        """The chunks with which each call would end the reply."""
+
+    def events(self, piece: str, answer: Answer | None) -> bytes:
+        out = list(self._others(call := self._reply.current))
+        if piece:
+            text = {"index": 0, "delta": {"content": piece}, "finish_reason": None}
+            out.append(self._head | {"choices": [text]})
+        if answer:
+            last = self._last.get(call, [self._head | {"choices": []}])
+            out += [one | facts_used(answer) for one in last]
+        return b"".join(map(event, out)) + (DONE if answer else b"")
+
+    def _others(self, call: Call) -> Iterator[Json]:
+        is_first = call is self._reply.calls[0]
+        while call.events:
+            one = call.events.popleft()
+            calls_tool = CHAT.calls_tool(one)
+            choice: Json = next(iter(one.get("choices") or ()), {})
+            if choice and not self._head:  # an event without a choice may have no id
+                self._head = {key: one.get(key) for key in ("id", "created", "model")}
+                self._head["object"] = "chat.completion.chunk"
+            others = _beside_text(choice)
+            if not is_first:
+                others.pop("role", None)
+            one = one | self._head | {"choices": [choice | {"delta": others}] if choice else []}
+            # A tool's call after text waits, as that text may be written again.
+            is_late = calls_tool and (call.settled_text() or not is_first)
+            if is_late or choice.get("finish_reason") or not choice:
+                self._last.setdefault(call, []).append(one)
+            elif others:
+                yield one
 
 
 def _beside_text(choice: Json) -> Json:
@@ -77,10 +87,11 @@ def _beside_text(choice: Json) -> Json:
     return others
 
 
-def _with_usage(body: Json, usages: Sequence[object]) -> Json:
+def with_usage(body: Json, usages: Sequence[object]) -> Json:
     """Every call that has reported its tokens counts."""
     counted = [usage for usage in usages if isinstance(usage, dict)]
     if len(counted) < 2:
         return body
-    names = "prompt_tokens", "completion_tokens", "total_tokens"
-    return body | {"usage": {name: sum(one.get(name) or 0 for one in counted) for name in names}}
+    names = [name for name, count in counted[-1].items() if isinstance(count, int)]
+    sums = {name: sum(one.get(name) or 0 for one in counted) for name in names}
+    return body | {"usage": counted[-1] | sums}

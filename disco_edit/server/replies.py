@@ -2,7 +2,7 @@
 
 import json
 from time import time
-from typing import Any
+from typing import Any, Protocol
 from uuid import uuid4
 
 from fastapi import Response
@@ -56,11 +56,25 @@ class ApiError(Exception):
         return json_response(self.body, self.status, headers.get(self.status))
 
 
+class Reply(Protocol):
+    """Writes an answer in one of OpenAI's formats: whole, or as the events of a stream."""
+
+    def whole(self, answer: Answer) -> Json: ...
+
+    def opening(self) -> bytes: ...
+
+    def chunk(self, text: str) -> bytes: ...
+
+    def closing(self, answer: Answer) -> bytes: ...
+
+
 class Completion:
     """An answer as a completion, whole or as the events of a stream."""
 
-    def __init__(self, model: object, is_chat: bool, streams: bool) -> None:
-        self._is_chat, self.with_usage = is_chat, False
+    def __init__(
+        self, model: object, is_chat: bool, streams: bool, with_usage: bool = False
+    ) -> None:
+        self._is_chat, self.with_usage = is_chat, with_usage
         chat_kind = "chat.completion.chunk" if streams else "chat.completion"
         prefix, kind = ("chatcmpl", chat_kind) if is_chat else ("cmpl", "text_completion")
         self._head: Json = {"id": f"{prefix}-{uuid4().hex}", "object": kind, "model": model}
@@ -112,7 +126,9 @@ def json_response(
 
 
 def event(body: Json) -> bytes:
-    return f"data: {json.dumps(body)}\n\n".encode()
+    """A response's events have a type, which is also their name."""
+    name = f"event: {kind}\n" if (kind := body.get("type")) else ""
+    return f"{name}data: {json.dumps(body)}\n\n".encode()
 
 
 def facts_used(answer: Answer) -> Json:
