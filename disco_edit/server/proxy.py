@@ -82,7 +82,9 @@ class Proxy:
                 deleted = await self._forwarder.forward(request, _path("responses", other), None)
                 if deleted.status_code >= 400 and deleted.status_code != 404:
                     return deleted
-            return own_reply(request, record)
+            own = own_reply(request, record)
+            body = self._forwarder.without_key(bytes(own.body))
+            return Response(body, media_type=own.media_type)
 
         async def amended(fields: Json, is_whole: bool) -> Json | None:
             return as_asked(request, fields, record) if record else None
