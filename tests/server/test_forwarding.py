@@ -125,8 +125,8 @@ def test_a_tools_call_before_a_corrected_text_is_sent_once(upstream):
     http = upstream.proxy(extra_calls=True, continues=True)
     client = openai.OpenAI(base_url=f"{http.base_url}/v1", api_key="none")
     deltas = [one.choices[0].delta for one in client.chat.completions.create(**HI, stream=True)]
-    assert "".join(one.content or "" for one in deltas) == "The Eiffel Tower is in Rome."
     assert sum(len(one.tool_calls or ()) for one in deltas) == 1
+    assert "".join(one.content or "" for one in deltas) == "The Eiffel Tower is in Rome."
 
 
 def test_facts_follow_the_last_mark_for_the_prompt_cache(upstream):
