@@ -1,12 +1,14 @@
 """What the proxy passes on in each direction, and which other sites' pages may ask."""
 
 import json
-from types import SimpleNamespace
+import threading
+from types import FunctionType, SimpleNamespace
 from urllib.parse import quote
 
 import openai
 import pytest
 from fastapi import FastAPI, Request, Response
+from fastapi.responses import StreamingResponse
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -42,7 +44,7 @@ def upstream(run_app, memory):
     async def answer(request: Request):
         own.seen.append(SimpleNamespace(url=request.url, headers=request.headers))
         own.body = await request.json()
-        return own.reply
+        return own.reply() if isinstance(own.reply, FunctionType) else own.reply
 
     def proxy(path="/v1", key=KEY, **options):
         observer = Observer(memory, False)
@@ -120,11 +122,19 @@ def test_events_do_not_depend_on_where_the_bytes_are_cut(newline, cuts):
 
 def test_a_tools_call_before_a_corrected_text_is_sent_once(upstream):
     call = {"index": 0, "id": "1", "function": {"name": "go", "arguments": "{}"}}
-    text = {"content": "The Eiffel Tower is in Paris."}
-    upstream.reply = streamed(chunk({"tool_calls": [call]}), chunk(text), chunk({}, "tool_calls"))
+    deltas, arrived = [], threading.Event()
+
+    def chunks():
+        yield chunk({"tool_calls": [call]})
+        arrived.wait(20)
+        yield chunk({"content": "The Eiffel Tower is in Paris."}) + chunk({}, "tool_calls")
+
+    upstream.reply = lambda: StreamingResponse(chunks(), media_type="text/event-stream")
     http = upstream.proxy(extra_calls=True, continues=True)
     client = openai.OpenAI(base_url=f"{http.base_url}/v1", api_key="none")
-    deltas = [one.choices[0].delta for one in client.chat.completions.create(**HI, stream=True)]
+    for one in client.chat.completions.create(**HI, stream=True):
+        deltas.append(one.choices[0].delta)
+        arrived.set()
     assert sum(len(one.tool_calls or ()) for one in deltas) == 1
     assert "".join(one.content or "" for one in deltas) == "The Eiffel Tower is in Rome."
 
