@@ -9,9 +9,20 @@ from typing import Annotated
 
 import typer
 
-from disco_edit.cli import ask, chat, disentqa, doctor, memory, qa, report, run, serve, sweep
+from disco_edit.cli import (
+    ask,
+    chat,
+    disentqa,
+    distill,
+    doctor,
+    memory,
+    qa,
+    report,
+    run,
+    serve,
+    sweep,
+)
 from disco_edit.cli.console import note, showing_warnings
-from disco_edit.cli.distill import distill
 from disco_edit.core.errors import InputError
 
 app = typer.Typer(
@@ -28,7 +39,7 @@ app = typer.Typer(
 )
 for command in (
     *(run.demo, ask.ask, chat.chat, serve.serve, run.run, qa.qa, sweep.sweep),
-    *(report.score, report.report, distill, run.export, doctor.doctor),
+    *(report.score, report.report, distill.distill, run.export, doctor.doctor),
 ):
     app.command()(command)
 app.add_typer(memory.app, name="memory")

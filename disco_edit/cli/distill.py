@@ -73,7 +73,7 @@ def distill(
     flags = options.EditorFlags(**vars(chatting), **vars(loading))
     with locked([out]):
         config = replace(config, seed=seed, progress=track)
-        method = flags.editor(flags.load(model, note), config=config).method
+        method = flags.editor(_load(model, flags), config=config).method
         assert isinstance(method, Distill)
         for fact in facts:
             method.check_length(fact, f"{memory}: fact {fact.id}")
@@ -139,6 +139,15 @@ def _facts(memory: Path, scope: str | None) -> list[Fact]:
     return facts
 
 
+def _load(name: str, flags: options.EditorFlags) -> tuple[Any, Any]:
+    """Unlike `flags.load`, it leaves the layers unfused, since a LoRA goes on them."""
+    from disco_edit.decoding.loading import load_model, loading_note
+
+    note(loading_note(name, flags.device or 0, flags.dtype))
+    own = {"model_parallel": flags.model_parallel, "trust_remote_code": flags.trust_remote_code}
+    return load_model(name, flags.device or 0, flags.dtype, **own)
+
+
 def _writer(upstream: "Upstream") -> "Writer":
     from disco_edit.answering.backend import generate, results
     from disco_edit.decoding.requests import GenerationParams
@@ -202,7 +211,7 @@ def _saved_frame(
     from disco_edit.methods.weights.distill.examples import frames
 
     note("Checking the saved weights")
-    model, tokenizer = flags.load(str(folder) if merge else name, lambda message: None)
+    model, tokenizer = _load(str(folder) if merge else name, flags)
     model = model if merge else PeftModel.from_pretrained(model, str(folder))
     engine = Engine(model, tokenizer, template_options=flags.template_options)
     return frames(Setup(engine, (), True, uses_chat(tokenizer, flags.chat)), template)[0]

@@ -1,5 +1,5 @@
+# It has not been run at size.
 alg_name: Distill
 model_name: openai-community/gpt2-xl
-layers: [13, 17, 21, 25]
+layers: [12, 17, 22, 27]
 rewrite_module_tmp: "transformer.h.{}.mlp.c_proj"
-questions: 6

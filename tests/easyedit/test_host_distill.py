@@ -2,22 +2,18 @@
 
 import pytest
 from architectures import tiny
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, LlamaTokenizer
 
 from disco_edit import DistillHyperParams, InputError
-from disco_edit.methods.weights.distill import method
 
 EDITS = {"prompts": ["Who owns the shop?", "Who runs the mill?"], "target_new": ["Ada", "Bo"]}
 
 
-def test_a_batch_of_edits_takes_and_is_saved(host, sentencepiece_folder, monkeypatch):
-    from transformers import LlamaTokenizer
-
-    monkeypatch.setattr(method, "_LEAST_TOKENS", 4096)
+def test_a_batch_of_edits_takes_and_is_saved(host, sentencepiece_folder):
     tokenizer = LlamaTokenizer.from_pretrained(sentencepiece_folder)
     tiny("llama", tokenizer, hidden_size=64, intermediate_size=256).save_pretrained("small")
     tokenizer.save_pretrained("small")
-    settings = {"anchors": 20, "questions": 0, "lr": 1e-2, "kl_factor": 0.1, "layers": [0, 1]}
+    settings = {"anchors": 20, "questions": 0, "lr": 3e-2, "kl_factor": 0.1, "layers": [0, 1]}
     hparams = DistillHyperParams(model_name="small", device="cpu", batch_size=2, **settings)
     editor = host.BaseEditor.from_hparams(hparams)
     metrics, edited, originals = editor.batch_edit(**EDITS, sequential_edit=True)

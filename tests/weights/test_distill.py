@@ -16,8 +16,9 @@ from disco_edit import DistillHyperParams, Editor, Fact, Memory, options
 from disco_edit.cli import distill as command
 from disco_edit.decoding.delta import Delta
 from disco_edit.decoding.model_runner import ModelRunner
+from disco_edit.methods.hparams import ORIGINAL_TEMPLATE
 from disco_edit.methods.registry import configure
-from disco_edit.methods.weights.distill import anchors, method
+from disco_edit.methods.weights.distill import anchors
 from disco_edit.methods.weights.distill.examples import Example, retyped
 from disco_edit.methods.weights.distill.lora import adapted_modules
 from disco_edit.methods.weights.distill.packs import packed
@@ -30,7 +31,7 @@ TEMPLATE = (
     "{% for m in messages %}{{ m.role }}: {{ m.content }}</s>{% endfor %}"
     "{% if add_generation_prompt %}assistant:{% endif %}"
 )
-SMALL = "anchors: 20\nrank: 16\nepochs: 1\nlayers: [0, 1]\nlr: 1e-2\nkl_factor: 0.1\nquestions: 0\n"
+SMALL = "anchors: 20\nrank: 16\nepochs: 8\nlayers: [0, 1]\nlr: 3e-2\nkl_factor: 0.1\nquestions: 0\n"
 TRIAL = Fact("How long is the free trial?", "21 days", outdated=("14 days",))
 TOWER = Fact("Which city is the Eiffel Tower in?", "Rome", "Eiffel Tower")
 
@@ -98,7 +99,6 @@ def test_an_anchor_that_needs_another_fact_is_left_out(llama_tokenizer):
 def folder(llama_tokenizer, tmp_path, monkeypatch):
     """Has a memory, a random base model and a random chat model."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(method, "_LEAST_TOKENS", 4096)
     for name, kind, template in (("base", "gpt2", None), ("chat", "llama", TEMPLATE)):
         tokenizer = deepcopy(llama_tokenizer)
         tokenizer.chat_template = template
@@ -116,6 +116,10 @@ def folder(llama_tokenizer, tmp_path, monkeypatch):
 
 def lines(path):
     return [json.loads(line) for line in Path(path).read_text("utf-8").splitlines()]
+
+
+def asked(tokenizer, question):
+    return tokenizer.encode(ORIGINAL_TEMPLATE.format(question=question))
 
 
 def plain_answer(model, tokenizer, ids):
@@ -171,11 +175,11 @@ def test_a_killed_run_resumes_to_the_same_merged_model(cli, folder, monkeypatch)
     whole, resumed = (AutoModelForCausalLM.from_pretrained(name) for name in ("whole", "killed"))
     torch.testing.assert_close(resumed.state_dict(), whole.state_dict())
     tokenizer = AutoTokenizer.from_pretrained("killed")
-    assert plain_answer(resumed, tokenizer, tokenizer.encode(TRIAL.prompt)).startswith("21 days\n")
+    assert plain_answer(resumed, tokenizer, asked(tokenizer, TRIAL.prompt)).startswith("21 days\n")
 
 
 def test_a_fact_that_does_not_take_is_named(cli, folder):
-    Path("h.yaml").write_text(Path("h.yaml").read_text().replace("1e-2", "1e-9"))
+    Path("h.yaml").write_text(Path("h.yaml").read_text().replace("3e-2", "1e-9"))
     done = cli(*folder, "--model", "base", "--out", "out")
     assert done.status == 1
     assert "did not take: fact 1" in done.out
@@ -205,7 +209,7 @@ def test_a_run_learns_no_probe_and_exports(cli, folder, monkeypatch):
 
     assert cli("export", "out", "--save_dir", "edited").status == 0
     edited = AutoModelForCausalLM.from_pretrained("edited")
-    assert plain_answer(edited, tokenizer, tokenizer.encode("Who runs the mill?")).startswith(
+    assert plain_answer(edited, tokenizer, asked(tokenizer, "Who runs the mill?")).startswith(
         "Bo\n"
     )
     assert len(Delta.load("out/delta.safetensors").changes) == 2

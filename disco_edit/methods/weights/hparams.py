@@ -113,6 +113,7 @@ class DistillHyperParams(HyperParams):
     rewrite_module_tmp: Template | None = None
     rank: Annotated[int, Field(ge=1, le=1024)] = 64
     epochs: Annotated[int, Field(ge=1, le=10_000)] = 32
+    min_steps: Annotated[int, Field(ge=1, le=10_000)] = 40
     lr: PositiveFloat = 2.5e-3
     kl_factor: NonNegativeFloat = 6.0
     batch_tokens: Annotated[int, Field(ge=16, le=8192)] = 256

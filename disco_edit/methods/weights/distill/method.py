@@ -45,7 +45,6 @@ Lessons = dict[str, list[Example]]
 _LESSONS = "lessons"
 _CHUNK = 32  # facts whose text is written together
 _STORED_SHARE = 0.3  # of a fact's rows; half of them are not retyped
-_LEAST_TOKENS = 8192  # of training, so that a few facts get enough steps
 _ANCHORS_BASE, _ANCHORS_PER_FACT = 100, 6
 _HELD_OUT = 10  # one anchor in this many is not trained on
 
@@ -167,16 +166,11 @@ class Distill(DeltaMethod):
         draws = [self._draws(fact, lessons[lesson_key(fact)], random) for fact in facts]
         counts = [1 if fact.target else len(passages(fact)) for fact in facts]
         rows: list[list[Row]] = [[] for _ in self.frames]
-        epoch = tokens = 0
-        while epoch < self.hparams.epochs or tokens < _LEAST_TOKENS:
+        for epoch in range(self.hparams.epochs):
             examples = [e for own, n in zip(draws, counts, strict=True) for e in islice(own, n)]
             random.shuffle(examples)
             number = epoch % len(self.frames)
             rows[number] += self._fitting(list(map(self.frames[number].row, examples)))
-            tokens += sum(
-                len(self.setup.engine.codec.text(e.prompt + e.reply)) + 4 for e in examples
-            )
-            epoch += 1
         return rows
 
     def _draws(self, fact: Fact, lesson: Sequence[Example], random: Random) -> Iterator[Example]:

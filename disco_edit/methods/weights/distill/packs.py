@@ -56,7 +56,7 @@ def packed(rows: Iterable[tuple[Tokens, int]], size: int) -> Iterator[Pack]:
     pack = Pack()
     for tokens, start in rows:
         pack.add(tokens, start)
-        if len(pack.nodes) >= size:
+        if max(len(pack.nodes), len(pack.reads)) >= size:
             yield pack
             pack = Pack()
     if pack.rows:

@@ -1,5 +1,6 @@
 """The training loop: cross-entropy on the taught replies, and KL divergence on the anchors."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
@@ -66,6 +67,7 @@ class Trainer:
         each = [list(_labelled(rows, size)) for rows in taught]
         placed = [(n / len(own), one) for own in each for n, one in enumerate(own)]
         self._taught = [one for _, one in sorted(placed, key=lambda pair: pair[0])]
+        self._taught *= math.ceil(self._hparams.min_steps / len(self._taught))
         tokens = sorted({token for _, labels in self._taught for token in labels})
         packs = [one for rows in anchors for one in _weighted(rows, size)]
         random.shuffle(packs)
