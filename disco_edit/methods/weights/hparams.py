@@ -115,12 +115,12 @@ class DistillHyperParams(HyperParams):
     epochs: Annotated[int, Field(ge=1, le=10_000)] = 32
     min_steps: Annotated[int, Field(ge=1, le=10_000)] = 40
     lr: PositiveFloat = 2.5e-3
-    kl_factor: NonNegativeFloat = 6.0
+    kl_factor: NonNegativeFloat = 16.0
     batch_tokens: Annotated[int, Field(ge=16, le=8192)] = 256
     whiten: bool = True
     teacher: bool = True
     questions: Annotated[int, Field(ge=0, le=1000)] = 24
-    anchors: Annotated[int, Field(ge=20)] = 2000
+    anchors: Annotated[int, Field(ge=20)] = 1500
 
     # Read by EasyEdit's BaseEditor alone.
     max_length: Count = 1024

@@ -10,7 +10,7 @@ from disco_edit.decoding.pairs import Pair
 from disco_edit.decoding.requests import GenerationParams
 from disco_edit.decoding.sampling import Sampling
 from disco_edit.methods.weights.distill.examples import Example, Frame
-from disco_edit.methods.weights.distill.questions import UNNEEDED
+from disco_edit.methods.weights.distill.questions import UNNEEDED, shipped_names
 from disco_edit.recall import DEFAULT_ENCODER
 from disco_edit.recall.encoder import load_encoder
 from disco_edit.recall.features import JudgeInput, passages
@@ -18,21 +18,23 @@ from disco_edit.recall.judge import default_judge
 from disco_edit.recall.training.groups import written_groups
 
 _LONGEST = 120  # characters of a shipped message
-_TEXT_TOKENS, _REPLY_TOKENS = 64, 32
-_TEXTS = 10  # one general anchor in this many is the model's own text
+_TEXT_TOKENS, _REPLY_TOKENS = 48, 32
 _OPENINGS = "The", "In", "A", "It", "On", "After", "When", "This", "He", "She", "During", "As"
 _NEAREST, _RELATED = 2, 0.5  # the facts that are judged for an anchor, and their lowest cosine
 _CHUNK = 1024  # anchors that are compared with all facts at once
 
 
 def general(frame: Frame, count: int, seed: int) -> list[Example]:
-    """The gate's example questions, half of them with an answer, and the model's own samples."""
-    random, texts = Random(seed), count // _TEXTS
-    answered, messages = (random.sample(own, min(len(own), count // 2)) for own in _shipped())
-    openings = [_OPENINGS[n % len(_OPENINGS)] for n in range(texts)]
+    """A third each of the gate's example facts, its messages, and the model's own samples.
+
+    Most samples start with a name, since names are what a new fact disturbs most.
+    """
+    random, third = Random(seed), count // 3
+    answered, messages = (random.sample(own, min(len(own), third)) for own in _shipped())
+    openings = random.choices([*_OPENINGS * 8, *shipped_names()], k=third)
     pairs = [replace(Pair.alone(word), draw=draw) for draw, word in enumerate(openings)]
     limit = min(_TEXT_TOKENS, frame.setup.engine.window.size // 2)
-    params = GenerationParams(limit, Sampling(top_k=50, seed=seed), stop=())
+    params = GenerationParams(limit, Sampling(top_k=200, seed=seed), stop=())
     outcomes = frame.setup.engine.generate_with(pairs, params)
     both = zip(openings, outcomes, strict=True)
     samples = [Example("text", word, one.answer.text) for word, one in both]

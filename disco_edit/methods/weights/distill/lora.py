@@ -16,7 +16,7 @@ from disco_edit.methods.weights.hparams import DistillHyperParams
 
 _DEPTH = 1 / 4, 0.6  # the default layers lie between these shares of the model's
 _MOST_LAYERS = 4
-_DAMPING = 0.05  # of the keys' mean variance
+_DAMPING = 0.2  # of the keys' mean variance
 _GAIN = 0.1  # with it, one learning rate suits both factors
 
 

@@ -25,7 +25,7 @@ _TOP_K = 8  # of each position's tokens join its pack's vocabulary
 _TAUGHT_TOKENS = 1024  # the most tokens of the taught replies that join it
 _PROMPT_WEIGHT = 0.25  # of an anchor's position before its reply
 _KEY_TOKENS = 12_288  # that the keys' moment is taken from
-_WARM_UP, _MOMENTUM = 0.05, 0.85
+_WARM_UP, _MOMENTUM = 0.05, 0.9
 _STEP, _BUFFER = "step", "momentum_buffer"
 
 
