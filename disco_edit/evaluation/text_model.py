@@ -23,7 +23,7 @@ class TextModel:
         self, contexts: Sequence[str | Tokens], continuations: Sequence[Tokens]
     ) -> list[tuple[float, bool]]:
         """Each continuation's summed log-likelihood, and whether greedy decoding gives it."""
-        pairs = [self._fitted(c, len(own)) for c, own in zip(contexts, continuations, strict=True)]
+        pairs = [self.fitted(c, len(own)) for c, own in zip(contexts, continuations, strict=True)]
         found = {}
         for batch in batches_by_length(list(map(len, continuations)), _SCORED_TOKENS):
             own, answers = [pairs[i] for i in batch], [continuations[i] for i in batch]
@@ -34,11 +34,11 @@ class TextModel:
         return [found[index] for index in range(len(pairs))]
 
     def continuations(self, texts: Sequence[str], params: GenerationParams) -> list[str]:
-        pairs = [self._fitted(text, params.max_new_tokens) for text in texts]
+        pairs = [self.fitted(text, params.max_new_tokens) for text in texts]
         outcomes = self.engine.generate_with(pairs, replace(params, strip=False))
         return [outcome.answer.text for outcome in outcomes]
 
-    def _fitted(self, context: str | Tokens, room: int) -> Pair:
+    def fitted(self, context: str | Tokens, room: int) -> Pair:
         """A context that is too long loses its beginning."""
         codec, start = self.engine.codec, min(-1, room - self.engine.window.size)
         text = context if isinstance(context, str) else codec.decode(context)
