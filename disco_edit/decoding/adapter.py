@@ -1,5 +1,6 @@
 """Any rule inside transformers' own `generate` and `pipeline`."""
 
+import logging
 import math
 import sys
 from collections import defaultdict
@@ -14,6 +15,7 @@ from transformers import (
     ExponentialDecayLengthPenalty,
     LogitsProcessor,
     LogitsProcessorList,
+    PreTrainedModel,
     RepetitionPenaltyLogitsProcessor,
     SequenceBiasLogitsProcessor,
     UnbatchedClassifierFreeGuidanceLogitsProcessor,
@@ -25,6 +27,8 @@ from disco_edit.decoding.engine import Engine
 from disco_edit.decoding.pairs import Pair
 from disco_edit.decoding.rules import get_rule
 from disco_edit.decoding.text import Tokens
+
+logger = logging.getLogger(__name__)
 
 TextOrMessages = str | Sequence[Mapping[str, Any]]
 
@@ -90,12 +94,14 @@ class ContrastiveLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         if input_ids.shape[1] < self._opening:
             return scores
-        penalties = _penalties_before(self, sys._getframe(1).f_locals.get("self"))
+        caller = sys._getframe(1)
+        penalties = _penalties_before(self, caller.f_locals.get("self"))
         rows = [tuple(row) for row in input_ids.tolist()]
         batch, self._batch = self._batch, None  # an error must not leave a half-made step behind
         if batch is not None and (parents := self._parents(rows)):
             batch.advance(input_ids[:, -1], parents)
         else:
+            self._check_model(scores, caller.f_back and caller.f_back.f_locals.get("self"))
             self._owners = self._identify(rows)
             batch = self._engine.open_batch(self._owners, 1, _ORIGINAL_TOKENS, informed=False)
         if (scores.isfinite().sum(-1) > 1).any():  # else the token is forced
@@ -104,6 +110,22 @@ class ContrastiveLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
             scores = logits.masked_fill(scores == -math.inf, -math.inf).log_softmax(-1)
         self._rows, self._batch = rows, batch
         return scores
+
+    def _check_model(self, scores: Tensor, generating: Any) -> None:
+        """A model with the same tokens may be an edited copy, and so only gets a warning."""
+        own = self._engine.runner.core
+        size = own.config.get_text_config(decoder=True).vocab_size
+        if scores.shape[-1] != size:
+            raise InputError(
+                f"This processor was made for {own.name_or_path!r}, which has {size} tokens, but "
+                f"`generate` runs a model with {scores.shape[-1]}. Make a processor for that model."
+            )
+        if isinstance(generating, PreTrainedModel) and generating.name_or_path != own.name_or_path:
+            logger.warning(
+                "`generate` runs %r, but this processor's plain stream runs %r. Unless you mean "
+                "to contrast the two, make a processor for the first.",
+                *(generating.name_or_path, own.name_or_path),
+            )
 
     def _parents(self, rows: Sequence[Tokens]) -> list[int] | None:
         """The last step's row that each row continues, or None when a new call has begun."""
