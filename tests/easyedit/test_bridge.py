@@ -10,6 +10,7 @@ from transformers import set_seed
 
 from disco_edit.datasets import read_edits, read_pool
 from disco_edit.easyedit import any_device
+from disco_edit.easyedit.methods import forget_edits
 from disco_edit.methods.weights.base import edit_seed
 
 MODEL = "distilbert/distilgpt2"
@@ -62,6 +63,7 @@ def theirs(host, method):
     unrelated = [f"{probe.prompt} {probe.answers[0]}" for probe in probes]
 
     def seeded(model, tokenizer, requests, *args, **kwargs):
+        forget_edits()
         set_seed(seed := edit_seed(0, requests[0]["prompt"]))
         requests[0]["loc_prompt"] = unrelated[seed % len(unrelated)]
         return apply(model, tokenizer, requests, *args, **kwargs)
@@ -148,6 +150,8 @@ def test_a_sequence_keeps_its_edits_and_the_original_stream_stays_unedited(cli, 
     ("method", "flags", "message"),
     [
         ("IKE", [], "edits no model"),
+        ("unke", [], "UnKE is no method of its BaseEditor"),
+        ("QLoRA", [], "needs a 4-bit model"),
         ("MEMITT", [], "Did you mean 'MEMIT'"),
         ("ROME", [], "h.yaml: EasyEdit's ROME cannot load it"),
         ("FT", ["--dtype", "nf4"], "cannot run in nf4"),
@@ -156,9 +160,3 @@ def test_a_sequence_keeps_its_edits_and_the_original_stream_stays_unedited(cli, 
 def test_a_method_that_cannot_run_is_refused_by_name(cli, file, method, flags, message):
     files = "--hparams_dir", file("FT"), "--data_file", "demo", "--save_dir", "out"
     assert message in cli("run", "--editing_method", f"easyedit:{method}", *files, *flags).err
-
-
-def test_a_method_that_cannot_be_undone_runs_only_in_sequence(cli, file, monkeypatch):
-    monkeypatch.setattr("disco_edit.easyedit.bridge._SEQUENTIAL_ONLY", {"FT"})
-    files = "--hparams_dir", file("FT"), "--data_file", "demo", "--save_dir", "out"
-    assert "Add --sequential" in cli("run", "--editing_method", "easyedit:FT", *files).err
