@@ -19,7 +19,7 @@ from disco_edit.easyedit import methods
 from disco_edit.easyedit.host import find_host, host_device, running_on
 from disco_edit.easyedit.hparams import BridgeHyperParams, load_settings
 from disco_edit.methods.base import Setup
-from disco_edit.methods.weights.base import WeightMethod, edit_seed
+from disco_edit.methods.weights.base import WeightMethod, edit_seed, learns_in_order
 from disco_edit.methods.weights.rewrites import subject_span
 
 logger = logging.getLogger(__name__)
@@ -122,9 +122,14 @@ class EasyEditMethod(WeightMethod):
             logger.warning("Each edit is made alone. 'batch_size' applies with --sequential.")
 
     def group(self, edit: Edit) -> tuple[_HostRequest, ...]:
-        facts = edit.stripped().facts
+        names, opening = self.hparams.methods, ""
+        if names & methods.CODEBOOKS and self.setup.generating:
+            opening = self.hparams.original_template.partition("{question}")[0]
+        # The easyeditor package has no key for FT's objective, and its FT is FT-L.
+        default = {"objective_optimization": "prompt_last"} if "FT" in names else {}
         return tuple(
-            _HostRequest(f.prompt, f.target, f.subject, f.old_target, edit.source) for f in facts
+            _HostRequest(opening + f.prompt, f.target, f.subject, f.old_target, edit.source)
+            for f in self.facts_to_learn(edit, learns_in_order(default | self.hparams.base_keys))
         )
 
     def change(self, groups: tuple[Any, ...], index: int) -> EditedRunner:
@@ -184,8 +189,9 @@ class EasyEditMethod(WeightMethod):
 
     def _request(self, fact: _HostRequest) -> dict[str, Any]:
         seed = edit_seed(self.setup.seed, fact.prompt)
-        request = fact._asdict() | {"target_neg": fact.ground_truth, "case_id": seed}
-        request |= {"locality": {}, "portability": {}}
+        request = fact._asdict() | {"locality": {}, "portability": {}, "case_id": seed}
+        if fact.ground_truth:  # DPO's two targets must end alike
+            request["target_neg"] = fact.ground_truth + "\n" * fact.target_new.endswith("\n")
         if self._unrelated:  # WISE reads the first form, and DINM the second
             probe = self._unrelated[seed % len(self._unrelated)]
             request["loc_prompt"] = f"{probe.prompt} {probe.answers[0]}"

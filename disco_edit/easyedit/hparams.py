@@ -58,8 +58,13 @@ class BridgeHyperParams(HyperParams):
         return {self.method, self.easyedit.get("base_method", self.method)}
 
     @property
+    def base_keys(self) -> dict[str, Any]:
+        """The keys of the method that makes the edit."""
+        return dict(self.easyedit.get(_BASE, self.easyedit))
+
+    @property
     def edits_at_subject(self) -> bool:
-        return str(self.easyedit.get(_BASE, self.easyedit).get("fact_token")).startswith("subject")
+        return str(self.base_keys.get("fact_token")).startswith("subject")
 
 
 def load_settings(method: str, values: Mapping[str, Any], origin: object) -> Any:

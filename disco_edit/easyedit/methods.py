@@ -24,6 +24,8 @@ _UNREGISTERED = {
 NEEDS_OLD_TARGET = {"DPO", "KN"}
 NEEDS_UNRELATED = {"DINM", "WISE"}
 READS_WHOLE_ROWS = {"SERAC", "WISE"}
+CODEBOOKS = {"GRACE", "MELO"}
+"""They look up the state of one token, and so must learn the whole prompt as it will be asked."""
 
 _ALSO_BATCHED = {"EAMET", "SPHERE"}  # they solve for many edits, but `batch_edit` omits them
 

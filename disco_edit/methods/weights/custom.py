@@ -61,7 +61,7 @@ class _FunctionMethod(DeltaMethod):
     def group(self, edit: Edit) -> tuple[TokenizedFact, ...]:
         return tuple(
             TokenizedFact(f.prompt, f.target, f.subject, r.prompts[0].tokens, r.target, edit.source)
-            for f in edit.stripped().facts
+            for f in self.facts_to_learn(edit)
             for r in [rewrite(self.setup, f, edit.source, [""], "last")]
         )
 
