@@ -41,7 +41,7 @@ class BridgeHyperParams(HyperParams):
         theirs |= {k: v for k, v in flags.items() if k not in ours and v is not None}
         theirs["alg_name"] = theirs.get("alg_name", method).removeprefix("easyedit:")
         if base := theirs.get("base_method"):  # SimIE reads the file of the same name there
-            theirs[_BASE] = read_yaml(path.absolute().parents[1] / str(base) / path.name)
+            theirs[_BASE] = read_yaml(path.absolute().parent.parent / str(base) / path.name)
         _check(method, load_settings(method, theirs, path), path)
         own = {k: v for k, v in values.items() if k not in theirs or k in _SHARED_KEYS}
         own["easyedit"] = theirs
