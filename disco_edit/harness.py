@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,7 +12,12 @@ from lm_eval.api.model import LM
 from lm_eval.models.utils import normalize_gen_kwargs
 from lm_eval.models.utils_hf import stop_sequences_criteria
 from lm_eval.utils import get_rolling_token_windows, make_disjoint_window
-from transformers import GenerationConfig
+from torch import Tensor
+from transformers import (
+    GenerationConfig,
+    NoRepeatNGramLogitsProcessor,
+    RepetitionPenaltyLogitsProcessor,
+)
 
 from disco_edit.core.errors import InputError, one_line, suggest
 from disco_edit.core.settings import given
@@ -25,6 +31,10 @@ from disco_edit.evaluation.text_model import TextModel
 
 _SAMPLING = {"temperature": 1.0, "top_k": 50, "top_p": 1.0, "typical_p": 1.0}  # as in `generate`
 _NEUTRAL = {"num_beams": 1, "num_return_sequences": 1, "repetition_penalty": 1}
+_REPETITION = {
+    "repetition_penalty": (RepetitionPenaltyLogitsProcessor, 1.0),
+    "no_repeat_ngram_size": (NoRepeatNGramLogitsProcessor, 0),
+}
 # The keys of a model's generation config that ask for no other way of decoding.
 _BOOKKEEPING = {
     *("bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id"),
@@ -79,7 +89,8 @@ class EditedLM(LM):  # type: ignore[misc]
         for index, (request, (params, others)) in enumerate(zip(requests, read, strict=True)):
             pair = self._model.fitted(request.args[0], params.max_new_tokens)
             if others:
-                texts[index] = self._generate(pair, params, others)
+                told, asked = (len(self._codec.prompt(p)) for p in (pair.informed, request.args[0]))
+                texts[index] = self._generate(pair, params, others, told - asked)
             else:  # a task's `repeats` are equal requests, and each needs its own sample
                 groups[params].append((index, replace(pair, draw=index if params.sampling else 0)))
         for params, members in groups.items():
@@ -104,8 +115,13 @@ class EditedLM(LM):  # type: ignore[misc]
         neutral = all((key, value) in _NEUTRAL.items() for key, value in options.items())
         return params, {} if neutral else options
 
-    def _generate(self, pair: Pair, params: GenerationParams, options: dict[str, Any]) -> str:
-        """One text from transformers' `generate`, with the stopping criteria of HFLM."""
+    def _generate(
+        self, pair: Pair, params: GenerationParams, options: dict[str, Any], facts: int
+    ) -> str:
+        """One text from transformers' `generate`, with the stopping criteria of HFLM.
+
+        `facts` is the number of tokens that a memory has put before the context.
+        """
         runner, tokenizer = self._model.engine.runner, self._codec.tokenizer
         change = pair.delta() if pair.delta else Delta({})
         if pair.rule.reads_plain or not isinstance(change, Delta):
@@ -123,14 +139,32 @@ class EditedLM(LM):  # type: ignore[misc]
             "pad_token_id": tokenizer.eos_token_id,
             "tokenizer": tokenizer,
         }
-        settings |= options | {"return_dict_in_generate": True}
         with runner.lock, change.applied(runner.core), ExitStack() as undo:
             for module in (module for module in runner.model.modules() if module.training):
                 module.training = False
                 undo.callback(setattr, module, "training", True)
             try:
+                settings |= _past_facts(options, facts) | {"return_dict_in_generate": True}
                 inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
                 output = runner.model.generate(**inputs, **settings)
             except (TypeError, ValueError) as error:
                 raise InputError(f"`generate` refuses {options}: {one_line(error)}") from error
         return params.before_stop(self._codec.continuation(output.sequences[0, start:].tolist()))
+
+
+def _past_facts(options: dict[str, Any], length: int) -> dict[str, Any]:
+    """A memory's facts take the first `length` tokens. Repeating them must cost nothing."""
+    if length <= 0:
+        return options
+    options, processors = dict(options), []
+    for key, (kind, neutral) in _REPETITION.items():
+        if (value := options.get(key, neutral)) != neutral:
+            processors.append(partial(_from_position, length, kind(value)))
+            options[key] = neutral
+    if "max_length" in options:
+        options["max_length"] += length
+    return options | {"logits_processor": processors}
+
+
+def _from_position(start: int, processor: Any, input_ids: Tensor, scores: Tensor) -> Any:
+    return processor(input_ids[:, start:], scores)

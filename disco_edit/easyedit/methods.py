@@ -30,7 +30,7 @@ CODEBOOKS = {"GRACE", "MELO"}
 _ALSO_BATCHED = {"EAMET", "SPHERE"}  # they solve for many edits, but `batch_edit` omits them
 
 # The global variables in which EasyEdit's modules keep earlier edits, with their first values.
-_EDIT_STATE = {
+_EDIT_STATE: dict[str, Any] = {
     "CONTEXT_TEMPLATES_CACHE": None,
     "cache_c_new": False,
     "edit_history": [],

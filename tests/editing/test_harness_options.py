@@ -8,7 +8,7 @@ from architectures import tiny
 from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 
-from disco_edit import Delta
+from disco_edit import Delta, Editor
 from disco_edit.core.errors import InputError
 from disco_edit.harness import EditedLM
 
@@ -90,3 +90,11 @@ def test_repeats_are_different_samples_that_the_harness_seed_decides(edited, oth
 def test_an_option_that_cannot_be_honoured_is_refused(edited, options, message):
     with pytest.raises(InputError, match=message):
         texts(EditedLM(*edited), **options)
+
+
+def test_repeating_a_memorys_fact_is_not_penalised(distilgpt2):
+    editor, prompts = Editor(*distilgpt2), ["The Louvre is in the city of"]
+    editor.add(prompts[0], "Oslo", "Louvre")
+    for options in ({"repetition_penalty": 3.0}, {"no_repeat_ngram_size": 2}):
+        [text] = texts(EditedLM(editor), prompts, max_tokens=12, **options)
+        assert text.startswith(" Oslo") and "The Louvre is" not in text
