@@ -116,7 +116,7 @@ def run(cli, method, file, *flags):
 
 
 def bridged(method, file, **keys):
-    config = configure(f"easyedit:{method}", file, **keys)
+    config = replace(configure(f"easyedit:{method}", file, **keys), generating=False)
     return Editor(*load_model("model", "cpu"), chat=False, config=config).method
 
 
