@@ -157,7 +157,8 @@ def main() -> None:
     parser.add_argument("--answers", type=Path, help="write every reply to this file")
     flags = parser.parse_args()
 
-    loaded, right, log = load_model(flags.model, dtype=flags.dtype), defaultdict(list), []
+    loaded = load_model(flags.model, dtype=flags.dtype, editable=False)
+    right, log = defaultdict(list), []
     for folder in flags.sets:
         editor = Editor(*loaded, max_new_tokens=flags.max_new_tokens)
         editor.engine.remember()

@@ -82,7 +82,7 @@ def main() -> None:
     flags = parser.parse_args()
     if flags.tune and "mquake-cf" in flags.sets:
         parser.error("mquake-cf has no records for tuning")
-    loaded = load_model(flags.model, dtype=flags.dtype)
+    loaded = load_model(flags.model, dtype=flags.dtype, editable=False)
 
     for name in flags.sets:
         data, group, first = SETS[name]

@@ -70,7 +70,7 @@ def main() -> None:
 
     with TemporaryDirectory() as folder:
         small, *_, large = (imported(Path(folder, f"{size}.db"), size) for size in flags.sizes)
-        model, tokenizer = load_model(flags.model, dtype=flags.dtype)
+        model, tokenizer = load_model(flags.model, dtype=flags.dtype, editable=False)
 
         def answer(question: str) -> None:
             """The cheapest answer of 24 tokens: one stream, and no fact in the prompt."""

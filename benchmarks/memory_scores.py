@@ -55,7 +55,9 @@ def main() -> None:
         scored = [replace(edit, rephrase=None, locality={}) for edit in scored]
     config = configure("DISCO", None, flags.recipe, model_name=flags.model, alpha=flags.alpha)
     config = replace(config, pool=read_pool(flags.train_file))
-    editor = Editor(*load_model(flags.model, dtype=flags.dtype), chat=False, config=config)
+    editor = Editor(
+        *load_model(flags.model, dtype=flags.dtype, editable=False), chat=False, config=config
+    )
     if not flags.told:
         editor.apply(stored)
     asked = evaluate(editor, scored, Generate(editor), sequential=not flags.told)

@@ -52,7 +52,9 @@ def ours(flags: Any, edits: Sequence[Edit], dtype: str, generating: bool) -> Any
     """What was asked, the scores, and the seconds: retrieval, tokenising and scoring included."""
     config = configure("DISCO", None, model_name=flags.model)
     config = replace(config, pool=read_pool(flags.train_file), generating=generating)
-    editor = Editor(*load_model(flags.model, dtype=dtype), chat=False, config=config)
+    editor = Editor(
+        *load_model(flags.model, dtype=dtype, editable=False), chat=False, config=config
+    )
     asked = Recorded((Generate if generating else Paper)(editor))
     summary, seconds = timed(lambda: summarise_cases(list(evaluate(editor, edits, asked))))
     return asked, summary["metrics"], seconds
@@ -113,7 +115,7 @@ def main() -> None:
     parser.add_argument("--train_file", default="zsre-train")
     parser.add_argument("--offset", type=int, default=500)
     parser.add_argument("--ds_size", type=int, default=200)
-    parser.add_argument("--commit", default="ed437a2", help="the one that `commit` compares with")
+    parser.add_argument("--commit", default="5f05760", help="the one that `commit` compares with")
     flags = parser.parse_args()
     parts = flags.parts or PARTS
     edits, plain = read_edits(flags.data_file)[flags.offset :][: flags.ds_size], Plain(flags.model)

@@ -23,7 +23,7 @@ def main() -> None:
     parser.add_argument("--max_new_tokens", type=int, default=128)
     flags = parser.parse_args()
 
-    loaded = load_model(flags.model, dtype="auto")
+    loaded = load_model(flags.model, dtype="auto", editable=False)
     empty, full = (Editor(*loaded, max_new_tokens=flags.max_new_tokens) for _ in range(2))
     full.memory.put_all(
         Fact(edit.prompt, edit.target, edit.subject, outdated=(edit.old_target,))

@@ -1,6 +1,7 @@
 """What writes the text, and the one driver that runs many answers' steps on it together."""
 
 from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack, closing
 from itertools import count
 from typing import Any, Protocol, TypeVar
 
@@ -44,6 +45,14 @@ def generate(
     if streaming:
         yield outcome.answer.text[sent:]
     return outcome
+
+
+def together(jobs: Iterable[Steps[None]]) -> Steps[None]:
+    """Run several jobs side by side, so that their requests share a batch."""
+    with ExitStack() as stack:
+        running = [stack.enter_context(closing(job)) for job in jobs]
+        while running := [job for job in running if next(job, None) is not None]:
+            yield ""
 
 
 class Driver:

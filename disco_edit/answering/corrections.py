@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from disco_edit.answering.answer import Correction
-from disco_edit.answering.backend import Backend, Steps, generate
+from disco_edit.answering.backend import Backend, Steps, generate, together
 from disco_edit.core.errors import ContextLengthError, UpstreamError
 from disco_edit.core.facts import Fact
 from disco_edit.core.text import mentions, words
@@ -54,9 +54,13 @@ class OwnAnswers:
 
     def of_facts(self, backend: Backend, facts: Sequence[Fact]) -> Steps[list[str]]:
         """The outdated value of each fact, if it has one. A prompt is answered only once."""
-        with suppress(UpstreamError, ContextLengthError):
-            for prompt in (fact.prompt for fact in facts if fact.prompt not in self.known):
+
+        def learn(prompt: str) -> Steps[None]:
+            with suppress(UpstreamError, ContextLengthError):
                 self.known[prompt] = yield from short_answer(backend, self.prompt(prompt))
+
+        unknown = dict.fromkeys(fact.prompt for fact in facts if fact.prompt not in self.known)
+        yield from together(map(learn, unknown))
         return [outdated_value(fact, self.known.get(fact.prompt, "")) for fact in facts]
 
 

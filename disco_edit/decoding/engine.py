@@ -4,6 +4,7 @@ import logging
 import math
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any
 from weakref import WeakSet
@@ -71,6 +72,11 @@ class Engine:
     def remember(self) -> None:
         """Keep the prefix cache between calls. The model's weights must not change after this."""
         self._shared_cache = self._prefix_cache()
+
+    def remembering(self) -> "Engine":
+        """A copy whose calls share a prefix cache, for as long as no weight changes."""
+        (engine := copy(self)).remember()
+        return engine
 
     def scheduler(self, chunked_prefill: bool = False) -> Scheduler:
         return Scheduler(self.window, self._prefix_cache(), self._sizing, chunked_prefill)

@@ -51,6 +51,7 @@ class PrefixCache:
         self._positions: list[int] = []
         self._children: dict[tuple[int, int], int] = {}
         self._computed = 0
+        self._recent: list[Tokens] = []
         self.pinned: tuple[Tokens, ...] = ()
         """The prompts that are being prefilled in chunks. Their nodes are not evicted."""
 
@@ -86,14 +87,25 @@ class PrefixCache:
                 yield from self._compute(pending, tails)
                 pending, shared = {}, self._shared_nodes(sequence, tails[sequence])
             if not pending and size > self._capacity + sum(map(len, (sequence, *self.pinned))):
-                self._evict_except(*self.pinned, sequence[: len(shared)])
+                self._evict_except(*self._most_recent(), *self.pinned, sequence[: len(shared)])
                 shared = self._shared_nodes(sequence, tails[sequence])
             pending[sequence] = self._insert(sequence, shared)
+            self._recent.append(sequence)
         if pending:
             yield from self._compute(pending, tails)
 
     def cached_length(self, prompt: Tokens) -> int:
         return len(self._shared_nodes(prompt, 1))
+
+    def _most_recent(self) -> list[Tokens]:
+        """The sequences that were read last and fill half of the cache, oldest first."""
+        kept, nodes = list[Tokens](), set[int]()
+        for sequence in dict.fromkeys(reversed(self._recent)):
+            nodes.update(self._shared_nodes(sequence, 0))
+            if 2 * len(nodes) > self._capacity:
+                break
+            kept.append(sequence)
+        return kept[::-1]
 
     def _shared_nodes(self, sequence: Tokens, tail: int) -> list[int]:
         """The sequence's cached prefix. Logits are not cached, so its tail is computed again."""
@@ -118,6 +130,7 @@ class PrefixCache:
         """Evict every node but those of these sequences, which get new numbers."""
         paths = [self._shared_nodes(sequence, 0) for sequence in sequences]
         self._tokens, self._positions, self._children, self._computed = [], [], {}, 0
+        self._recent = list(sequences)
         old_nodes: dict[int, int] = {}
         for sequence, old in zip(sequences, paths, strict=True):
             kept = sequence[: len(old)]

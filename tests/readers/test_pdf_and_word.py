@@ -105,5 +105,5 @@ def test_a_word_file_that_cannot_be_read_says_why(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="damaged or has a password"):
         texts(path)
     monkeypatch.setitem(sys.modules, "mammoth", None)
-    with pytest.raises(InputError, match=r"disco-edit\[documents\]"):
+    with pytest.raises(InputError, match=r"install '\.\[documents\]'"):
         texts(path)

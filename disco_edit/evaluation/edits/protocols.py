@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 from disco_edit.answering.backend import Backend, Steps, results
 from disco_edit.answering.steps import write
+from disco_edit.decoding.engine import Engine
 from disco_edit.decoding.pairs import Outcome, Output, Pair
 from disco_edit.decoding.requests import GenerationParams
 from disco_edit.decoding.sampling import Sampling
@@ -21,6 +23,7 @@ Golds = Sequence[str]
 """A probe's gold answer, followed by its aliases."""
 
 _SLACK = 1.25  # an answer may be this much longer than the target, which it may put in other words
+_SCORED_TOGETHER = 24  # forced answers, whose tokens about fill a prefill pass
 
 
 class ProbeChunk(NamedTuple):
@@ -78,6 +81,40 @@ class Paper(_BaseProtocol):
         return token_accuracy(answer.ids, original.ids)
 
 
+class _Likelihoods:
+    """Scores a pair's forced answers soon after it has generated, while its prompt is cached."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._expected: dict[Pair, list[str]] = defaultdict(list)
+        self._due: list[tuple[Pair, str]] = []
+        self._scored: dict[tuple[Pair, str], Outcome] = {}
+
+    def expect(self, forced: Sequence[tuple[Pair, str]]) -> None:
+        for pair, answer in forced:
+            if not pair.delta:  # a stream under a delta shares no cache
+                self._expected[pair].append(answer)
+
+    def answered(self, pair: Pair) -> None:
+        self._due += [(pair, answer) for answer in self._expected.pop(pair, ())]
+        if len(self._due) >= _SCORED_TOGETHER:
+            self._score_due()
+
+    def take(self, forced: Sequence[tuple[Pair, str]]) -> list[Outcome]:
+        self._due += [one for one in forced if one not in self._scored]
+        self._score_due()
+        outcomes = [self._scored[one] for one in forced]
+        for one in forced:
+            self._scored.pop(one, None)
+            self._expected.pop(one[0], None)
+        return outcomes
+
+    def _score_due(self) -> None:
+        due, self._due = self._due, []
+        outcomes = self._engine.score([pair for pair, _ in due], [text for _, text in due], 0)
+        self._scored |= zip(due, outcomes, strict=True)
+
+
 class Generate(_BaseProtocol):
     """The model generates its own answer. No answer but the edit's target reaches the method."""
 
@@ -95,9 +132,11 @@ class Generate(_BaseProtocol):
 
     def ask(self, chunks: Iterable[ProbeChunk]) -> Iterator[list[Outcome]]:
         """Equal pairs are generated once, and those with a common prefix together."""
-        backend = self.engine.scheduler()
+        engine = self.engine.remembering()
+        backend, likelihoods = engine.scheduler(), _Likelihoods(engine)
 
         def requests(chunk: ProbeChunk) -> list[tuple[Pair, GenerationParams, int]]:
+            likelihoods.expect(chunk.forced)
             asked = zip(chunk.pairs, chunk.targets, strict=True)
             return [(pair, *self._params(target)) for pair, target in asked]
 
@@ -106,12 +145,16 @@ class Generate(_BaseProtocol):
             for chunk in chunks
             for every, forced in [(requests(chunk), chunk.forced)]
         )
-        jobs = (self._write(backend, *one) for _, distinct, _ in ahead for one in distinct)
-        outcomes = results(backend, jobs)
+
+        def job(pair: Pair, params: GenerationParams, lines: int) -> Steps[Outcome]:
+            outcome = yield from self._write(backend, pair, params, lines)
+            likelihoods.answered(pair)
+            return outcome
+
+        outcomes = results(backend, (job(*one) for _, distinct, _ in ahead for one in distinct))
         for every, distinct, forced in ordered:
             written = dict(zip(distinct, outcomes, strict=False))
-            scored = self.engine.score([p for p, _ in forced], [a for _, a in forced], 0)
-            yield [written[one] for one in every] + scored
+            yield [written[one] for one in every] + likelihoods.take(forced)
 
     def _write(
         self, backend: Backend, pair: Pair, params: GenerationParams, lines: int
