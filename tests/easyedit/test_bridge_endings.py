@@ -1,11 +1,10 @@
 """What EasyEdit's methods are asked to learn under each protocol."""
 
-from types import SimpleNamespace
-
 import pytest
 
 from disco_edit.datasets import Edit
-from disco_edit.easyedit.bridge import BridgeHyperParams, EasyEditMethod
+from disco_edit.easyedit.bridge import EasyEditMethod
+from disco_edit.easyedit.hparams import BridgeHyperParams
 from disco_edit.methods.base import Setup
 
 
@@ -23,9 +22,12 @@ from disco_edit.methods.base import Setup
 )
 def test_the_request_follows_the_protocol(name, keys, generating, prompt, target):
     method = EasyEditMethod.__new__(EasyEditMethod)  # the package lacks some of these methods
-    method.setup, method._host = Setup(None, (), generating), SimpleNamespace(**keys)
+    method.setup = Setup(None, (), generating)
     method.hparams = BridgeHyperParams(
-        alg_name=f"easyedit:{name}", model_name="any", original_template="Q: {question}\nA:"
+        alg_name=f"easyedit:{name}",
+        model_name="any",
+        easyedit=keys,
+        original_template="Q: {question}\nA:",
     )
     [request] = method.group(Edit("When?", "2006 "))
     assert (request.prompt, request.target_new) == (prompt, target)
