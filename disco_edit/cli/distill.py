@@ -62,6 +62,7 @@ def distill(
 
     from disco_edit.caching import digest, fingerprint
     from disco_edit.decoding.loading import QUANTISED
+    from disco_edit.decoding.text import mode_note
     from disco_edit.methods.registry import configure
     from disco_edit.methods.weights.distill import check
     from disco_edit.methods.weights.distill.method import Distill, lesson_key, lessons_of
@@ -75,6 +76,8 @@ def distill(
         config = replace(config, seed=seed, progress=track)
         method = flags.editor(_load(model, flags), config=config).method
         assert isinstance(method, Distill)
+        if mode := mode_note(method.setup.engine.codec.tokenizer, chatting.chat):
+            note(mode)
         for fact in facts:
             method.check_length(fact, f"{memory}: fact {fact.id}")
         method.writer = upstream and _writer(upstream)
@@ -89,13 +92,12 @@ def distill(
         lessons = lessons_of(state)
         held_out, frame = method.anchors(facts, lessons)[1], method.frames[0]
         before = check.predictions(frame, held_out)
-        del method, frame  # so that two copies of the model are never in memory
+        del method, frame  # the next `_load` needs their memory
         staged = out / _JOURNAL / "result"
         _save(state, staged, merge, flags)
         frame = _saved_frame(model, staged, merge, flags, config.hparams.original_template)
         recited = check.recite(frame, facts)
         damage = check.damage(before, check.predictions(frame, held_out))
-        del frame
 
         report = {"format_version": _FORMAT_VERSION, "date": dates.today(), "merged": merge}
         report |= {"facts": len(facts), "took": sum(one.took for one in recited), **damage}
@@ -141,8 +143,11 @@ def _facts(memory: Path, scope: str | None) -> list[Fact]:
 
 def _load(name: str, flags: options.EditorFlags) -> tuple[Any, Any]:
     """Unlike `flags.load`, it leaves the layers unfused, since a LoRA goes on them."""
+    from accelerate.utils.memory import clear_device_cache
+
     from disco_edit.decoding.loading import load_model, loading_note
 
+    clear_device_cache(garbage_collection=True)
     note(loading_note(name, flags.device or 0, flags.dtype))
     own = {"model_parallel": flags.model_parallel, "trust_remote_code": flags.trust_remote_code}
     return load_model(name, flags.device or 0, flags.dtype, **own)

@@ -1,4 +1,4 @@
-"""DISCO as a method of EasyEdit's `BaseEditor`. Importing this does not load EasyEdit."""
+"""DISCO and Distill as methods of EasyEdit's `BaseEditor`. Importing this does not load EasyEdit."""
 
 from disco_edit.easyedit.host import any_device, prepare_import
 from disco_edit.easyedit.plugin import register

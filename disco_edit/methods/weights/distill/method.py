@@ -85,7 +85,8 @@ class Distill(DeltaMethod):
             )
 
     def deltas(self, runner: ModelRunner, groups: Sequence[tuple[Fact, ...]]) -> list[Delta]:
-        return [_last(self.distilling(facts, EditState(), runner)).delta for facts in groups]
+        runs = (self.distilling(facts, EditState(), runner) for facts in groups)
+        return [state.delta for states in runs for state in states if state.delta.changes]
 
     def steps(self, state: EditState, edits: Sequence[Edit]) -> Iterator[EditState]:
         if state.count < len(edits):
@@ -103,11 +104,8 @@ class Distill(DeltaMethod):
         for start in self.setup.progress(starts, "Writing the training text") if new else ():
             lessons |= self._written(new[start : start + _CHUNK])
             yield (state := replace(state, carried=_carried(lessons)))
-        text, trainer = (
-            _carried(lessons),
-            Trainer(runner, self._modules, self.hparams, self.setup.seed),
-        )
-        random = Random(self.setup.seed)
+        trainer = Trainer(runner, self._modules, self.hparams, self.setup.seed)
+        text, random = _carried(lessons), Random(self.setup.seed)
         trained = self.anchors(facts, lessons)[0]
         rows = self._taught_rows(facts, lessons, random), self._anchor_rows(trained, facts, random)
         trainer.prepare(*rows, self.setup.progress)
@@ -225,7 +223,3 @@ def _carried(lessons: Mapping[str, Sequence[Example]]) -> dict[str, Tensor]:
     """A checkpoint holds tensors, so the text is kept as the bytes of its JSON."""
     text = json.dumps({key: list(map(astuple, own)) for key, own in lessons.items()})
     return {_LESSONS: torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)}
-
-
-def _last(states: Iterator[EditState]) -> EditState:
-    return next(state for state in states if state.delta.changes)
