@@ -1,4 +1,4 @@
-"""DISCO and Distill as methods of EasyEdit's `BaseEditor`. Importing this does not load EasyEdit."""
+"""DISCO and Distill in EasyEdit's `BaseEditor`. Importing this does not load EasyEdit."""
 
 from disco_edit.easyedit.host import any_device, prepare_import
 from disco_edit.easyedit.plugin import register

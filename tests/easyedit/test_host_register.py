@@ -26,7 +26,7 @@ def test_only_the_first_call_changes_the_host(pristine):
     once = dict(vars(found.editor)), dict(vars(found.batch_gate))
     register()
     assert (vars(found.editor), vars(found.batch_gate)) == once
-    assert found.methods == methods | {"DISCO": found.methods["DISCO"]}
+    assert found.methods == methods | {name: found.methods[name] for name in ("DISCO", "Distill")}
     assert {name: found.batch_gate.is_batchable_method(name) for name in methods} == batchable
 
 

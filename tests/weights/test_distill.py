@@ -179,7 +179,9 @@ def test_a_killed_run_resumes_to_the_same_merged_model(cli, folder, monkeypatch)
 
 
 def test_a_fact_that_does_not_take_is_named(cli, folder):
-    Path("h.yaml").write_text(Path("h.yaml").read_text().replace("3e-2", "1e-9"))
+    Path("h.yaml").write_text(
+        Path("h.yaml").read_text().replace("3e-2", "1e-9").replace("20", "40")
+    )
     done = cli(*folder, "--model", "base", "--out", "out")
     assert done.status == 1
     assert "did not take: fact 1" in done.out
