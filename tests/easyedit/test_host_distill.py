@@ -21,7 +21,7 @@ def test_a_batch_of_edits_takes_and_is_saved(host, sentencepiece_folder):
     edited.save_pretrained("edited")
     saved, before = map(AutoModelForCausalLM.from_pretrained, ("edited", "small"))
     for name, weight in before.named_parameters():
-        assert weight.equal(saved.get_parameter(name)) == ("down_proj" not in name)
+        assert weight.equal(saved.get_parameter(name)) == ("mlp" not in name)
     assert all(weight.equal(before.get_parameter(name)) for name, weight in originals.items())
 
 

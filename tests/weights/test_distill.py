@@ -1,6 +1,7 @@
 """Distill: its passes against plain ones, its training text, and the folder that it saves."""
 
 import json
+import re
 from copy import deepcopy
 from pathlib import Path
 from random import Random
@@ -50,10 +51,11 @@ def test_a_pack_gives_each_row_the_logits_of_a_pass_of_its_own(kind, llama_token
 
 
 @pytest.mark.parametrize("kind", sorted(ARCHITECTURES.keys() - {"mamba"}))
-def test_the_default_module_is_an_mlps_output_projection(kind, llama_tokenizer):
+def test_the_default_layers_are_those_of_the_mlps(kind, llama_tokenizer):
     runner = ModelRunner(tiny(kind, llama_tokenizer))
-    for name in adapted_modules(runner, DistillHyperParams(model_name=kind)):
-        assert name.endswith(("mlp.c_proj", "down_proj", "fc_out", "fc2", "4h_to_h", ".w2"))
+    names = adapted_modules(runner, DistillHyperParams(model_name=kind))
+    assert len(names) >= 2
+    assert all(re.search(r"\.(mlp\.|feed_forward\.|fc\d)", name) for name in names)
 
 
 @pytest.mark.parametrize(
@@ -214,5 +216,5 @@ def test_a_run_learns_no_probe_and_exports(cli, folder, monkeypatch):
     assert plain_answer(edited, tokenizer, asked(tokenizer, "Who runs the mill?")).startswith(
         "Bo\n"
     )
-    assert len(Delta.load("out/delta.safetensors").changes) == 2
+    assert len(Delta.load("out/delta.safetensors").changes) == 4
     assert "disco-edit distill" in cli("export", "base", "--save_dir", "none").err

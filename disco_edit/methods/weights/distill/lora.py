@@ -14,45 +14,49 @@ from disco_edit.decoding.delta import Delta, editable
 from disco_edit.decoding.model_runner import ModelRunner
 from disco_edit.methods.weights.hparams import DistillHyperParams
 
-_DEPTH = 1 / 4, 0.6  # the default layers lie between these shares of the model's
-_MOST_LAYERS = 4
+_DEPTH = 0.1, 0.85  # the default layers lie between these shares of the model's
+_MOST_LAYERS = 9
 _DAMPING = 0.2  # of the keys' mean variance
 _GAIN = 0.1  # with it, one learning rate suits both factors
 
 
 def adapted_modules(runner: ModelRunner, hparams: DistillHyperParams) -> dict[str, nn.Module]:
-    """By name. Unless the settings name others, they are the output projections of middle MLPs."""
+    """By name. Unless the settings name others, they are the linear layers of several MLPs.
+
+    The more layers share the facts, the less each one changes, and the smaller the damage is.
+    """
     if runner.encoder_decoder:
         raise InputError(f"{hparams.alg_name} edits causal models, not encoder-decoders.")
     count = runner.core.config.get_text_config(decoder=True).num_hidden_layers
     first, end = (int(share * count) for share in _DEPTH)
     spread = torch.linspace(first, max(first, end - 1), _MOST_LAYERS).round().int().tolist()
     linear = {n: m for n, m in runner.core.named_modules() if isinstance(m, nn.Linear | Conv1D)}
-    template = (hparams.rewrite_module_tmp or _projection(runner, count)).removesuffix(".weight")
-    names = [template.replace("{}", str(layer)) for layer in hparams.layers or spread]
-    for name in names:
-        if name not in linear:
+    template = (hparams.rewrite_module_tmp or _mlp(runner, linear, count)).removesuffix(".weight")
+    found = {}
+    for place in (template.replace("{}", str(layer)) for layer in hparams.layers or spread):
+        if not (names := [name for name in linear if place in (name, name.rpartition(".")[0])]):
             raise InputError(
-                f"keys 'rewrite_module_tmp' and 'layers': the model has no linear layer {name!r}. "
-                f"{suggest(name, linear)}"
+                f"keys 'rewrite_module_tmp' and 'layers': the model has no linear layer at "
+                f"{place!r}. {suggest(place, linear)}"
             )
-        editable(runner.core, f"{name}.weight")
-    return {name: linear[name] for name in names}
+        for name in names:
+            editable(runner.core, f"{name}.weight")
+            found[name] = linear[name]
+    return found
 
 
-def _projection(runner: ModelRunner, count: int) -> str:
-    """The last block's linear layer that narrows its input most."""
-    decoder = runner.core.get_decoder()
-    inside = {id(module) for module in decoder.modules()}
+def _mlp(runner: ModelRunner, linear: Mapping[str, nn.Module], count: int) -> str:
+    """The template of the module that holds the last block's most narrowing linear layer."""
+    decoder, last = runner.core.get_decoder(), f".{count - 1}."
+    inside = set(decoder.modules())
     narrowing = {
         name: _sizes(module)[0] / _sizes(module)[1]
-        for name, module in runner.core.named_modules()
-        if isinstance(module, nn.Linear | Conv1D) and id(module) in inside
-        if f".{count - 1}." in name and _sizes(module)[1] >= decoder.config.hidden_size
+        for name, module in linear.items()
+        if last in name and module in inside and _sizes(module)[1] >= decoder.config.hidden_size
     }
     if not narrowing:
-        raise InputError("Name the linear layer to adapt, with the key 'rewrite_module_tmp'.")
-    return max(narrowing, key=narrowing.__getitem__).replace(f".{count - 1}.", ".{}.", 1)
+        raise InputError("Name the layers to adapt, with the key 'rewrite_module_tmp'.")
+    return max(narrowing, key=narrowing.__getitem__).replace(last, ".{}.", 1).rpartition(".")[0]
 
 
 def _sizes(module: Any) -> tuple[int, int]:
