@@ -14,10 +14,11 @@ from disco_edit.decoding.delta import Delta, editable
 from disco_edit.decoding.model_runner import ModelRunner
 from disco_edit.methods.weights.hparams import DistillHyperParams
 
-_DEPTH = 0.1, 0.85  # the default layers lie between these shares of the model's
-_MOST_LAYERS = 9
+_DEPTH = 0.2, 0.85  # the default layers lie between these shares of the model's
+_MOST_LAYERS = 8
 _DAMPING = 0.2  # of the keys' mean variance
 _GAIN = 0.1  # with it, one learning rate suits both factors
+_WIDENING = 0.5  # a change before the activation does more damage for what it learns
 
 
 def adapted_modules(runner: ModelRunner, hparams: DistillHyperParams) -> dict[str, nn.Module]:
@@ -107,7 +108,7 @@ class KeyStatistics:
             inverse: Tensor = torch.linalg.solve_triangular(lower, eye, upper=False)
         else:
             inverse = eye / variance.sqrt()
-        return inverse * torch.stack(self._norms[name]).median() * _GAIN
+        return inverse * torch.stack(self._norms[name]).median()
 
 
 class Lora:
@@ -149,5 +150,6 @@ class Lora:
         return Delta(changes, model_name)
 
     def _down(self, name: str) -> Tensor:
-        basis = self._bases[name]
-        return self.parameters[f"{name}.A"].to(basis.dtype) @ basis
+        basis, (inputs, outputs) = self._bases[name], _sizes(self._modules[name])
+        gain = _GAIN * (_WIDENING if outputs > inputs else 1)
+        return (gain * self.parameters[f"{name}.A"]).to(basis.dtype) @ basis
