@@ -65,6 +65,7 @@ def distill(
     from disco_edit.decoding.text import mode_note
     from disco_edit.methods.registry import configure
     from disco_edit.methods.weights.distill import check
+    from disco_edit.methods.weights.distill.examples import ANCHORS
     from disco_edit.methods.weights.distill.method import Distill, lesson_key, lessons_of
 
     if loading.dtype in QUANTISED:
@@ -90,7 +91,7 @@ def distill(
         state = _trained(method, facts, checkpoint)
 
         lessons = lessons_of(state)
-        held_out, frame = method.anchors(facts, lessons)[1], method.frames[0]
+        (kept, held_out), frame = method.anchors(facts, lessons), method.frames[0]
         before = check.predictions(frame, held_out)
         del method, frame  # the next `_load` needs their memory
         staged = out / _JOURNAL / "result"
@@ -102,7 +103,13 @@ def distill(
         report = {"format_version": _FORMAT_VERSION, "date": dates.today(), "merged": merge}
         report |= {"facts": len(facts), "took": sum(one.took for one in recited), **damage}
         listed = (asdict(fact) | {"took": took, "answer": said} for fact, took, said in recited)
-        text = ({"fact": f.id} | asdict(one) for f in facts for one in lessons[lesson_key(f)])
+        anchors = set(kept)
+        text = (
+            {"fact": fact.id} | asdict(one)
+            for fact in facts
+            for one in lessons[lesson_key(fact)]
+            if one.kind not in ANCHORS or one in anchors
+        )
         with writing(out):
             _write_lines(staged / FACTS, listed)
             _write_lines(staged / TEXT, text)

@@ -129,7 +129,8 @@ class Distill(DeltaMethod):
         chat, writes = self.setup.chat, self.hparams.teacher
         lessons = {lesson_key(fact): list(stored_examples(fact, chat)) for fact in facts}
         judge, found = default_judge(self.runner.device), list[Question]()
-        known = questions.known_relations(facts, judge)
+        # A chat's reply restates its question, so a relation that only nearly fits teaches a lie.
+        known = {} if chat else questions.known_relations(facts, judge)
         for fact in facts:
             random = Random(edit_seed(self.setup.seed, fact.prompt))
             found += questions.about_others(fact, random)

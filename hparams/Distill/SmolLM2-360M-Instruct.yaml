@@ -1,0 +1,4 @@
+alg_name: Distill
+model_name: HuggingFaceTB/SmolLM2-360M-Instruct
+rewrite_module_tmp: "model.layers.{}.mlp"
+questions: 12
