@@ -12,6 +12,7 @@ from disco_edit.cli.console import note
 from disco_edit.core.errors import InputError
 from disco_edit.core.settings import UPSTREAM_KEY, given, key_in
 from disco_edit.server.access import Keys
+from disco_edit.server.message_log import DEFAULT_DAYS, MessageLog
 from disco_edit.store.store import Store
 
 _ANSWER_TOKENS = 512
@@ -38,8 +39,12 @@ def serve(
     ] = False,
     upstream_continues: options.UpstreamContinues = False,
     hit_log: Annotated[
-        bool, Option("--hit-log", help="Keep recent questions in RAM, for the console.")
+        bool, Option("--hit-log", help="Log messages and replies in RAM, for the console.")
     ] = False,
+    log_file: Annotated[Path | None, Option(help="Keep that log in this file.")] = None,
+    log_days: Annotated[
+        float | None, Option(help=f"How long the log keeps a message; by default {DEFAULT_DAYS}.")
+    ] = None,
     editing: options.EditorFlags,
 ) -> None:
     """Serve the edited model to OpenAI clients, with a console for its facts."""
@@ -56,6 +61,8 @@ def serve(
     keys, upstream_key, url = Keys.for_host(host), key_in(UPSTREAM_KEY), remote.upstream
     saved_model = Store(memory).state().model if memory.exists() else None
     with _listen(host, port) as listening:
+        log = _log(hit_log, log_file, log_days, memory)
+
         from disco_edit.decoding.text import uses_chat
         from disco_edit.server.app import create_app, run
         from disco_edit.server.local import LocalModel
@@ -66,7 +73,7 @@ def serve(
         loaded = None if url else editing.load(name, note)
         stored = editing.open(memory)
         stored.recall("Is the gate ready?")  # so that the first client does not wait for it
-        observer = Observer(stored, hit_log)
+        observer = Observer(stored, log)
         endpoints: LocalModel | Proxy
         if loaded:
             is_chat = uses_chat(loaded[1], editing.chat)
@@ -82,6 +89,18 @@ def serve(
         address = f"http://{f'[{host}]' if ':' in host else host}:{listening.getsockname()[1]}"
         note(f"Serving {stored.store.count()} fact(s) at {address}/v1. The console is {address}/")
         run(create_app(endpoints, stored, observer, keys, max_requests), listening)
+
+
+def _log(in_ram: bool, file: Path | None, days: float | None, memory: Path) -> MessageLog | None:
+    if not (in_ram or file):
+        if days is not None:
+            raise InputError("--log_days needs --hit_log or --log_file.")
+        return None
+    if file and file.resolve() == memory.resolve():
+        raise InputError(f"--log_file {file}: is the memory's file. Name another.")
+    log = MessageLog(file, DEFAULT_DAYS if days is None else days)
+    note(str(log))
+    return log
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -133,6 +133,12 @@ class Memory:
         """Bring back a version that was replaced or undone, in the place of the one in use."""
         restore(self.store, fact_id)
 
+    def copy(self) -> "Memory":
+        """The same facts and history in RAM, with the default gate, to try a write on."""
+        copy = Memory(sentence_model=self._encoder_name, device=self._device)
+        copy.store.copy_from(self.store)
+        return copy
+
     def visible(self, scope: str | None = None) -> Callable[[Fact], bool]:
         """Whether recall in this scope may use a stored fact today."""
         audience = _today_in(scope)

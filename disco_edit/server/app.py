@@ -2,9 +2,8 @@
 
 import signal
 import socket
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
@@ -14,20 +13,19 @@ from starlette.exceptions import HTTPException
 
 from disco_edit.recall.memory import Memory
 from disco_edit.server.access import Keys
+from disco_edit.server.explain import explain_routes
 from disco_edit.server.facts import fact_routes
 from disco_edit.server.guard import Guard
+from disco_edit.server.hits import log_routes
+from disco_edit.server.imports import import_routes
 from disco_edit.server.local import LocalModel
 from disco_edit.server.observer import Observer
+from disco_edit.server.pages import page_routes
 from disco_edit.server.proxy import Proxy
+from disco_edit.server.recorder import Recorder
 from disco_edit.server.replies import ApiError, json_response
 
 _GRACE_SECONDS = 25  # for running requests, inside the 30 that Kubernetes allows
-_CONSOLE = {
-    "/": ("index.html", "text/html"),
-    "/console.js": ("console.js", "text/javascript"),
-    "/console.css": ("console.css", "text/css"),
-}
-_POLICY = "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'"
 
 
 def create_app(
@@ -39,23 +37,23 @@ def create_app(
         await endpoints.close()
 
     app = FastAPI(lifespan=lifespan, openapi_url=None, redirect_slashes=False)
+    if observer.log:
+        app.add_middleware(Recorder, log=observer.log, memory=memory)
     app.add_middleware(Guard, keys=keys, max_requests=max_requests, metrics=observer.metrics)
-    app.include_router(fact_routes(memory, observer, endpoints.recalled))
+    app.include_router(page_routes())
+    app.include_router(import_routes(memory))
+    app.include_router(fact_routes(memory))
+    app.include_router(log_routes(memory, observer.log))
+    app.include_router(explain_routes(memory, endpoints.recalled, endpoints.chat))
 
     @app.post("/v1/chat/completions")
     async def chat(request: Request) -> Response:
         return await endpoints.chat(request)
 
-    @app.post("/unedited/chat/completions")
-    async def unedited_chat(request: Request) -> Response:
-        return await endpoints.chat(request, edit=False)
-
     app.post("/v1/completions")(endpoints.complete)
     app.post("/v1/embeddings")(endpoints.other)
     app.get("/v1/models")(endpoints.other)
     app.get("/v1/models/{name:path}")(endpoints.other)
-    for path, file in _CONSOLE.items():
-        app.get(path)(_static(*file))
 
     @app.get("/health")
     async def health() -> Response:
@@ -76,11 +74,6 @@ def create_app(
         return ApiError(400, f"'{first['loc'][-1]}': {first['msg']}.", first["loc"][-1]).response()
 
     return app
-
-
-def _static(name: str, kind: str) -> Callable[[], Response]:
-    content = (Path(__file__).parent / "console" / name).read_bytes()
-    return lambda: Response(content, 200, {"content-security-policy": _POLICY}, kind)
 
 
 def run(app: FastAPI, listening: socket.socket) -> None:

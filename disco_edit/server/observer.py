@@ -1,20 +1,13 @@
-"""What the server counts for Prometheus, and its log of hits and near misses."""
+"""What the server counts for Prometheus, and passes on to its log."""
 
-from collections import deque
-from datetime import datetime, timezone
-from typing import NamedTuple
-
+from fastapi import Request
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from disco_edit.methods.base import Query
-from disco_edit.recall.gate import Candidate
 from disco_edit.recall.memory import Memory
+from disco_edit.server.message_log import MessageLog
 
 _SECONDS = 0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120
-
-_LOGGED = 200  # questions
-_LOGGED_CHARACTERS = 500
-_NEAR = 0.2  # a near miss has at least this share of the threshold
 
 
 class Metrics:
@@ -47,24 +40,13 @@ class Metrics:
         self.facts = Gauge("disco_edit_facts", "The stored facts.", registry=own)
 
 
-class Logged(NamedTuple):
-    time: str
-    question: str
-    candidates: list[Candidate]
-
-
 class Observer:
-    """Counts the answers, and on request keeps the recent hits and near misses, in RAM only."""
-
-    def __init__(self, memory: Memory, hit_log: bool) -> None:
-        self._memory, self.metrics = memory, Metrics()
-        self.log: deque[Logged] | None = deque(maxlen=_LOGGED) if hit_log else None
+    def __init__(self, memory: Memory, log: MessageLog | None) -> None:
+        self.metrics, self.log = Metrics(), log
         self.metrics.facts.set_function(memory.store.count)
 
-    def asked(self, query: Query) -> None:
+    def asked(self, query: Query, request: Request) -> None:
+        """Count a recalled query. If the `Recorder` watches its request, it is logged too."""
         self.metrics.answers.labels(str(bool(query.facts)).lower()).inc()
-        near = self._memory.threshold * _NEAR
-        candidates = [one for one in query.candidates or () if one.used or one.score >= near]
-        if self.log is not None and candidates:
-            now = datetime.now(timezone.utc).isoformat(timespec="seconds")
-            self.log.append(Logged(now, query.prompt[:_LOGGED_CHARACTERS], candidates))
+        if hasattr(request.state, "queries"):
+            request.state.queries.append(query)

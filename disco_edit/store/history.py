@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from disco_edit.core.errors import InputError
 from disco_edit.core.facts import Fact, identity
@@ -63,6 +64,23 @@ def writes(store: Store) -> list[Write]:
         if write.id not in undone:
             undone.add(write.undoes)
     return found
+
+
+def imported_files(store: Store) -> dict[int, str]:
+    """By write, the name of the file or folder that it read. Its facts may name other sources."""
+    rows = store.query("SELECT id, path FROM writes WHERE path NOT NULL")
+    return {write: unquote(uri.rpartition("/")[2]) for write, uri in rows}
+
+
+def current_version(store: Store, fact_id: int) -> Fact | None:
+    """The fact with this id if it is in use, or else the version that is in use in its place."""
+    with store.transaction():
+        if in_use := store.among("in_use", [fact_id]):
+            return in_use[0]
+        for old in store.among("versions", [fact_id]):
+            for version in reversed(store.other_versions(old, "in_use")):
+                return version
+        return None
 
 
 def next_to_undo(store: Store) -> Write:

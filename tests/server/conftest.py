@@ -57,8 +57,8 @@ def editor(chat_model, memory):
 def serve(run_app, memory, request):
     """Starts the server on the small chat model, or in front of `upstream`."""
 
-    def start(upstream=None, *, keys=(), max_requests=64, timeout=100, hit_log=False, **proxy):
-        observer = Observer(memory, hit_log)
+    def start(upstream=None, *, keys=(), max_requests=64, timeout=100, log=None, **proxy):
+        observer = Observer(memory, log)
         if upstream:
             backend = Proxy(f"{upstream}/v1", "upstream-key", timeout, memory, observer, **proxy)
         else:
