@@ -1,4 +1,4 @@
-"""The operator's routes for trying a message: its candidates, and the reply with and without them."""
+"""The operator's routes for trying a message: its candidates, and its reply with and without."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict

@@ -119,9 +119,9 @@ class MessageLog:
 
     def _erase_where(self, condition: str, value: float) -> bool:
         with self._using() as db:
-            if found := db.execute(f"DELETE FROM entries WHERE {condition}", (value,)).rowcount:
-                db.commit()
-                db.execute("VACUUM")  # `secure_delete` misses the copies of rows that were moved
+            found = db.execute(f"DELETE FROM entries WHERE {condition}", (value,)).rowcount
+            db.commit()
+            db.execute("VACUUM")  # `secure_delete` misses the copies of rows that were moved
             return bool(found)
 
     def _run(self) -> None:
@@ -145,7 +145,9 @@ class MessageLog:
             if rows := [self._waiting.popleft() for _ in range(len(self._waiting))]:
                 insert = "INSERT INTO entries (time, scope, outcome, content) VALUES (?, ?, ?, ?)"
                 db.executemany(insert, rows)
-                db.execute("DELETE FROM entries WHERE id <= last_insert_rowid() - ?", [self.capacity])
+                db.execute(
+                    "DELETE FROM entries WHERE id <= last_insert_rowid() - ?", [self.capacity]
+                )
             yield db
 
     @contextmanager
@@ -158,7 +160,7 @@ class MessageLog:
 
 
 def _connect(path: Path | None) -> sqlite3.Connection:
-    """SQLite gives its journal the permissions of the file. Another program's file is left alone."""
+    """SQLite gives its journal the permissions of the file. Another kind of file is left alone."""
     if path:
         os.close(os.open(path, os.O_CREAT | os.O_RDWR, _OWNER_ONLY))
     db = sqlite3.connect(path.resolve() if path else ":memory:", check_same_thread=False)
@@ -168,7 +170,9 @@ def _connect(path: Path | None) -> sqlite3.Connection:
         if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
             raise InputError(f"{path}: not a disco-edit log. Name another file.")
         if (version := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
-            raise InputError(f"{path}: log format {version} is newer than this release. Upgrade it.")
+            raise InputError(
+                f"{path}: log format {version} is newer than this release. Upgrade it."
+            )
         if path:
             path.chmod(_OWNER_ONLY)
         db.execute("PRAGMA secure_delete = ON")

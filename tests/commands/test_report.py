@@ -70,7 +70,9 @@ def test_the_page_in_a_browser(cli, runs, tmp_path):
         page.on("pageerror", lambda error: errors.append(error))
         page.on("request", lambda request: requests.append(request.url))
         page.goto(address := (tmp_path / "report.html").as_uri())
-        assert page.locator("#generate-scores td:first-child").all_inner_texts() == [
+        assert page.locator(
+            "#generate-scores .scroll:first-child td:first-child"
+        ).all_inner_texts() == [
             "unedited",
             "z_first",
             "$\\second$ <b>",

@@ -29,6 +29,12 @@ def _running(app):
     thread.join()
 
 
+@pytest.fixture(scope="module")
+def run_app_for_module():
+    with ExitStack() as stack:
+        yield lambda app: stack.enter_context(_running(app))
+
+
 @pytest.fixture
 def run_app():
     """Starts an ASGI app, and gives a client for it."""

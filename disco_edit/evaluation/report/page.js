@@ -45,7 +45,7 @@ function filter() {
   matches = every.filter(
     (line) =>
       (!problem.value || line.problems.includes(problem.value)) &&
-      [line.kind, line.edit, line.question, line.answer].some((text) => text.toLowerCase().includes(wanted)),
+      [line.kind, line.edit, line.question, line.answer, line.gold].some((text) => text.toLowerCase().includes(wanted)),
   );
   count.textContent = `${matches.length} of ${every.length}`;
   list.replaceChildren();

@@ -18,7 +18,7 @@ from matplotlib.ticker import LogFormatter
 from disco_edit.evaluation.report.analyses import Chart, charts
 from disco_edit.evaluation.report.runs import QA, Run
 from disco_edit.evaluation.report.scores import case_table, score_tables, subject_of
-from disco_edit.evaluation.report.tables import Table, latex
+from disco_edit.evaluation.report.tables import Table, column_panels, latex
 
 _STYLE: Any = {
     "text.parse_math": False,
@@ -29,6 +29,7 @@ _STYLE: Any = {
 _MARKERS = "osD^v"  # with the ten colours, they tell fifty series apart
 _SPREAD = 0.6  # of the gap between two named places, over which the series are spread
 _COLUMNS = 3
+_SCORE_COLUMNS = 10  # of a table, which then fits a window of 1,280 pixels
 _EXPORTED = "png", "pdf"
 
 
@@ -54,6 +55,7 @@ class Report:
             sections=self._sections,
             runs=self._runs,
             cases=[[asdict(line) for line in run.lines] for run in self._runs],
+            panels=lambda table: column_panels(table, _SCORE_COLUMNS),
             picture=lambda chart: b64encode(_draw(chart, "svg")).decode(),
         )
 

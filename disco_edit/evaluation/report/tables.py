@@ -106,7 +106,8 @@ class Table:
 
 def latex(table: Table) -> str:
     """A wide table is set as several panels, and a long one continues in further floats."""
-    panels, lines = _panels(table), [r"% Needs \usepackage{booktabs,graphicx}."]
+    panels = column_panels(table, _PANEL_COLUMNS)
+    lines = [r"% Needs \usepackage{booktabs,graphicx}."]
     height = 1 + any(_spread(cell) for row in table.rows for cell in row)
     count = max(1, (_FLOAT_LINES // len(panels) - 3) // height)
     for start in range(0, max(1, len(table.rows)), count):
@@ -124,12 +125,12 @@ def latex(table: Table) -> str:
     return "\n".join([*lines, ""])
 
 
-def _panels(table: Table) -> list[list[int]]:
+def column_panels(table: Table, most: int) -> list[list[int]]:
     """The columns of each panel. Those before the first score name the row, and are repeated."""
     width = len(table.header)
     scores = (c for row in table.rows for c, cell in enumerate(row) if isinstance(cell, Figure))
     first = min(scores, default=width)
-    shares = np.array_split(range(first, width), ceil((width - first) / _PANEL_COLUMNS) or 1)
+    shares = np.array_split(range(first, width), ceil((width - first) / most) or 1)
     return [[*range(first), *share.tolist()] for share in shares]
 
 

@@ -60,7 +60,7 @@ function open(exchange, used, missed) {
   const wording = ({ fact, near }) =>
     item(
       [factLine(fact), hint(near && "A near miss", isShared(fact) && "Every scope sees this fact.")],
-      button(`Add as a wording of fact ${fact.id}`, () => addWording(fact, onSaved), near && !used.length && "primary"),
+      button(`Add as a wording of fact ${fact.id}`, () => addWording(fact, onSaved)),
     );
   const add = button("Add a new fact", () => edit({ prompt: question(), subject: subject(), scope }));
   $("wrong-facts").hidden = !used.length;
