@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from fastapi import APIRouter, Request, Response
 
-from disco_edit.core.errors import InputError
+from disco_edit.core.errors import COLUMN_ADVICE, InputError
 from disco_edit.core.facts import REACH, Fact, relabelled
 from disco_edit.formats.workbooks import unpacked_size
 from disco_edit.ingest.documents import SUFFIXES, document_sources
@@ -127,5 +127,7 @@ def _uploaded(name: str, content: bytes, labels: dict[str, str | None]) -> _Uplo
 
 
 def _texts(caught: Sequence[warnings.WarningMessage], path: Path) -> list[str]:
-    texts = (str(one.message) for one in caught if one.category is UserWarning)
+    """Each warning once, with the file's own name and without the advice to use a flag."""
+    own = (str(one.message) for one in caught if one.category is UserWarning)
+    texts = (text.removesuffix(f" {COLUMN_ADVICE}") for text in own)
     return list(dict.fromkeys(text.replace(str(path), path.name) for text in texts))

@@ -60,7 +60,7 @@ def read_csv(path):
         return list(csv.DictReader(file))
 
 
-def test_the_page_in_a_browser(cli, runs, tmp_path):
+def test_the_page_in_a_browser(cli, runs, tmp_path, monkeypatch):
     if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
         pytest.skip("Chromium is not on PATH")
     assert cli("report", "runs").status == 0
@@ -80,6 +80,11 @@ def test_the_page_in_a_browser(cli, runs, tmp_path):
         assert (
             page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 7
         )
+        page.select_option("#problem", "outdated")
+        page.fill("#search", "italy")  # in these cases, only the gold answer has it
+        assert page.locator(".case").count() == 10
+        page.fill("#search", "")
+        page.select_option("#problem", "")
         assert page.locator(".case").count() == 50
         page.click("#more")
         assert page.locator(".case").count() == 90
@@ -96,6 +101,20 @@ def test_the_page_in_a_browser(cli, runs, tmp_path):
         page.select_option("#run", index=1)
         assert page.inner_text("#count") == "0 of 90"
         assert (page.title(), errors, requests) == ("disco-edit report", [], [address])
+
+        name, score = "alpha=0.5,clamps=none,seed=1", Figure(100, [100, 100])
+        wide = [
+            Table(f"t{n}", "", ["run", "N", *["portability f1"] * n], [[name, 1000, *[score] * n]])
+            for n in (11, 20)
+        ]
+        monkeypatch.setattr("disco_edit.evaluation.report.page.score_tables", lambda runs: wide)
+        monkeypatch.setattr("disco_edit.evaluation.report.page.charts", lambda runs: [])
+        assert cli("report", "runs", "--out", "wide.html").status == 0
+        page.set_viewport_size({"width": 1280, "height": 720})
+        page.goto((tmp_path / "wide.html").as_uri())
+        hidden = "boxes => boxes.map(box => box.scrollWidth - box.clientWidth)"
+        assert page.locator(".scroll:has(.scores)").evaluate_all(hidden) == [0, 0, 0]
+        assert page.locator("#t20 small").count() == 20
 
 
 def test_the_exports_hold_the_figures(cli, runs, tmp_path):

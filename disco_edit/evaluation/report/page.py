@@ -29,7 +29,7 @@ _STYLE: Any = {
 _MARKERS = "osD^v"  # with the ten colours, they tell fifty series apart
 _SPREAD = 0.6  # of the gap between two named places, over which the series are spread
 _COLUMNS = 3
-_SCORE_COLUMNS = 10  # of a table, which then fits a window of 1,280 pixels
+_SCORE_COLUMNS = 12  # of a table, which then fits a window of 1,280 pixels
 _EXPORTED = "png", "pdf"
 
 

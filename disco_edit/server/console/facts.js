@@ -36,7 +36,7 @@ function row(fact) {
       fact.valid_until && fact.valid_until < today && badge("Expired", "warning"),
       fact.valid_from && fact.valid_from > today && badge("Not yet valid", "warning"),
     ),
-    cell("Source", fact.source, hint(localTime(fact.time))),
+    cell("Stored", localTime(fact.time), notes("source")),
     element("td", button("Change", () => editFact(fact), "plain"), button("Remove", () => remove(fact), "plain")),
   );
 }

@@ -19,6 +19,7 @@ function path(further) {
 function cancel() {
   reading?.abort();
   file = undefined;
+  $("file").value = "";
   fill(panel);
 }
 
@@ -84,7 +85,7 @@ $("file").onchange = action(async () => {
   const [chosen] = $("file").files;
   if (!chosen) return;
   file = new File([await chosen.arrayBuffer()], chosen.name);
-  $("file").value = ""; // so that the same file can be chosen again, once it is mended
   await preview();
 });
+$("file").onclick = () => ($("file").value = ""); // so that the same file can be chosen again, once it is mended
 labels.onchange = labels.onsubmit = action(preview);
