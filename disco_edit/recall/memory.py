@@ -135,7 +135,7 @@ class Memory:
 
     def copy(self) -> "Memory":
         """The same facts and history in RAM, with the default gate, to try a write on."""
-        copy = Memory(sentence_model=self._encoder_name, device=self._device)
+        copy = Memory(sentence_model=self.store.state().encoder, device=self._device)
         copy.store.copy_from(self.store)
         return copy
 

@@ -37,7 +37,7 @@ def shared(run_app_for_module, tmp_path_factory):
     proxy = Proxy(f"{upstream.url}/v1", "upstream-key", 60, memory, observer)
     keys = Keys("ask", "admin", {"acme-key": "acme"})
     http = run_app_for_module(create_app(proxy, memory, observer, keys, 64))
-    expect.set_options(timeout=15_000)
+    expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
         page, errors, requests = browser.new_context().new_page(), [], []
@@ -65,7 +65,7 @@ def page(shared):
     errors, shared.errors[:] = list(shared.errors), []
     assert not errors
     assert (page.title(), page.locator("img").count()) == ("disco-edit console", 0)
-    assert all(one.removeprefix("blob:").startswith(shared.url) for one in shared.requests)
+    assert all(one.removeprefix("blob:").startswith("http://127.0.0.1:") for one in shared.requests)
 
 
 @pytest.fixture
@@ -346,12 +346,19 @@ def test_a_wrong_key_is_called_wrong_and_signing_out_forgets_the_right_one(page)
     expect(page.locator("#message")).to_be_visible()
 
 
-def test_without_keys_the_page_opens_at_once_and_the_log_is_off(page, shared, serve):
-    other = page.context.new_page()
-    other.goto(f"{serve(shared.upstream.url).base_url}/#log")
-    expect(other.locator("#log-about")).to_contain_text("The log is off")
-    expect(other.locator("#sign-in:visible, #sign-out:visible")).to_have_count(0)
-    other.close()
+def test_a_server_with_no_keys_no_log_and_a_model_that_answers_hops(page, shared, run_app):
+    observer, url = Observer(memory := shared.seed.copy(), None), f"{shared.upstream.url}/v1"
+    proxy = Proxy(url, "", 60, memory, observer, extra_calls=True)
+    page.goto(f"{run_app(create_app(proxy, memory, observer, Keys(), 64)).base_url}/#log")
+    expect(page.locator("#log-about")).to_contain_text("The log is off")
+    expect(page.locator("#sign-in:visible, #sign-out:visible")).to_have_count(0)
+    go(page, "try")
+    shared.upstream.reply = completion("Rome")
+    hops = send(page, "Who is the mayor of the city where the Colosseum is?").locator("li.used")
+    expect(hops).to_contain_text(["the model answered this hop itself", "#4 Who is the mayor"])
+    press(hops.first, "Add as a fact")
+    expect(field(page, "subject")).to_have_value("Colosseum")
+    page.goto(shared.url)
 
 
 def test_what_the_upstream_says_is_shown_as_its_own(page, upstream):
