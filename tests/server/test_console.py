@@ -44,6 +44,7 @@ def shared(run_app_for_module, tmp_path_factory):
         page.on("pageerror", lambda error: errors.append(error))
         page.on("request", lambda request: requests.append(request.url))
         page.goto(url := str(http.base_url))
+        expect(page.locator("#sign-in")).to_be_visible()
         own = {"url": url, "seed": memory.copy(), "errors": errors, "requests": requests}
         yield SimpleNamespace(
             page=page, memory=memory, upstream=upstream, http=http, log=log, **own
