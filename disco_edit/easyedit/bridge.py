@@ -23,7 +23,7 @@ from disco_edit.decoding.model_runner import ModelRunner
 from disco_edit.easyedit.host import find_host, host_device, running_on
 from disco_edit.methods.base import Setup
 from disco_edit.methods.hparams import CONFIG, HyperParams
-from disco_edit.methods.weights.base import WeightMethod, edit_seed
+from disco_edit.methods.weights.base import WeightMethod, edit_seed, learns_in_order
 from disco_edit.methods.weights.rewrites import subject_span
 
 _REFUSED = {
@@ -36,6 +36,8 @@ _SHARED_KEYS = "alg_name", "model_name", "device", "model_parallel"
 
 # These hold their own model, or earlier edits, where nothing can reset them.
 _SEQUENTIAL_ONLY = {"MELO", "MEND", "SERAC", "SimIE", "ULTRAEDIT"}
+# These look up the state of the prompt's last token, so they must learn the whole prompt as asked.
+_CODEBOOKS = {"GRACE", "MELO"}
 
 
 @dataclass(config=CONFIG, kw_only=True)
@@ -181,9 +183,14 @@ class EasyEditMethod(WeightMethod):
             )
 
     def group(self, edit: Edit) -> tuple[_HostRequest, ...]:
-        facts = edit.stripped().facts
+        method, opening = self.hparams.method, ""
+        if method in _CODEBOOKS and self.setup.generating:
+            opening = self.hparams.original_template.partition("{question}")[0]
+        # The easyeditor package has no key for FT's objective, and its FT is FT-L.
+        default = {"objective_optimization": "prompt_last"} if method == "FT" else {}
         return tuple(
-            _HostRequest(f.prompt, f.target, f.subject, f.old_target, edit.source) for f in facts
+            _HostRequest(opening + f.prompt, f.target, f.subject, f.old_target, edit.source)
+            for f in self.facts_to_learn(edit, learns_in_order(default | vars(self._host)))
         )
 
     def change(self, groups: tuple[Any, ...], index: int) -> EditedRunner:
