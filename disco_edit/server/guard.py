@@ -12,12 +12,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from disco_edit.server.access import Keys, Level
 from disco_edit.server.observer import Metrics
+from disco_edit.server.pages import PAGES
 from disco_edit.server.replies import ApiError, event
 
 logger = logging.getLogger(__name__)
 
 MAX_BODY = 8 * 2**20
-PUBLIC_PATHS = "/", "/console.js", "/console.css", "/health"
+PUBLIC_PATHS = "/health", *PAGES
 _WITHOUT_V1 = "/chat/completions", "/completions", "/responses", "/embeddings", "/models"
 _BODY_SECONDS = 30
 _CLIENT_LEFT = 499  # nginx's status for it, which only the metrics show

@@ -81,7 +81,7 @@ class LocalModel:
             if not edit:
                 [pair] = editor.pairs([asked.with_candidates([])])
                 return written(asked, (yield from generate(backend, pair, params, body.stream)), "")
-            self._observer.asked(query := (yield from editor.recalling(backend, asked)))
+            self._observer.asked(query := (yield from editor.recalling(backend, asked)), request)
             return (yield from editor.answering(backend, query, params, body.stream))
 
         return await self._answer(request, body, reply, steps)
@@ -94,7 +94,7 @@ class LocalModel:
 
         def steps(backend: Backend) -> Steps[Answer]:
             query = yield from recall(backend, self._editor.memory, asked, None)
-            self._observer.asked(query)
+            self._observer.asked(query, request)
             return (yield from self._editor.completing(backend, query, params, body.stream))
 
         return await self._answer(request, body, self._completion(body), steps)

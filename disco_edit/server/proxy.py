@@ -107,7 +107,8 @@ class Proxy:
             message = {"role": "user", "content": without_template(text)}
             asked = Query([message], scope=request.state.scope)
             steps = partial(recall, memory=self._memory, query=asked, model=None)
-            self._observer.asked(query := await self._worker.submit(request, steps).result())
+            query = await self._worker.submit(request, steps).result()
+            self._observer.asked(query, request)
             texts.append(told_text(text, query))
             facts |= dict.fromkeys(query.facts)
         fields = exchange.fields | {"prompt": texts[0] if isinstance(given, str) else texts}
@@ -147,7 +148,7 @@ class Proxy:
             return await self._forwarded(request, exchange, Query([]), is_watched=False)
         asked = Query.of(exchange.turns, scope=request.state.scope)
         query = await self.recalled(request, asked, fields.get("model"))
-        self._observer.asked(query)
+        self._observer.asked(query, request)
         may_quote = api.takes_any_text(fields) and not api.is_kept_upstream(fields)
         if may_quote and (answer := quoted(query)):
             reply = exchange.reply(fields.get("model", ""))

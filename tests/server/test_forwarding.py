@@ -47,7 +47,7 @@ def upstream(run_app, memory):
         return own.reply() if isinstance(own.reply, FunctionType) else own.reply
 
     def proxy(path="/v1", key=KEY, **options):
-        observer = Observer(memory, False)
+        observer = Observer(memory, None)
         backend = Proxy(f"{own.url}{path}", key, 10, memory, observer, **options)
         return run_app(create_app(backend, memory, observer, Keys(), 64))
 

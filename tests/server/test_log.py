@@ -146,6 +146,16 @@ def test_it_has_the_reply_that_each_client_was_sent(serve, upstream):
     assert entry["shortened"] and len(json.dumps(entry)) < 55_000
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_it_has_a_response_too(serve, upstream, memory, stream):
+    memory.add("Who leads Acme?", "Bo Holm", verbatim=True)  # so the server itself writes it
+    http = serve(upstream.url, log=MessageLog())
+    http.post("/v1/responses", json={"input": "Who leads Acme?", "stream": stream, "model": "m"})
+    [entry] = http.get("/hits").json()["data"]
+    assert (entry["question"], entry["reply"]) == ("Who leads Acme?", "Bo Holm")
+    assert (entry["model"], entry["error"]) == ("m", None)
+
+
 def test_only_the_operator_reads_it_and_it_keeps_no_removed_fact(serve, upstream, memory, tmp_path):
     number = memory.add("What is the door's code?", "sesame", scope="a")
     log, upstream.reply = MessageLog(path := tmp_path / "log.db"), completion("I may not say.")
