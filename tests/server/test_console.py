@@ -448,3 +448,5 @@ def test_each_page_fits_a_phone_and_has_contrast_in_both_schemes(page, shared, m
     check()
     notice.get_by_label("Close this notice").click()
     expect(notice).to_have_count(0)
+    page.evaluate("document.querySelector('h1').style = 'color: #777; min-width: 200vw'")
+    assert page.evaluate(LOW_CONTRAST)[0].startswith("4.48 <h1") and page.evaluate(OVERFLOWING)
