@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from disco_edit.answering.backend import Backend, Steps
 from disco_edit.core.facts import Fact
+from disco_edit.core.pauses import PAUSE
 from disco_edit.decoding.pairs import FinishReason, Outcome
 from disco_edit.recall.gate import Candidate
 
@@ -70,7 +71,8 @@ class Stream(Iterator[str]):
                     while True:
                         if piece := next(steps):
                             yield piece
-                        backend.step()
+                        if piece is not PAUSE:
+                            backend.step()
                 except StopIteration as done:
                     self.answer = done.value
 

@@ -4,13 +4,15 @@ from collections.abc import Generator, Iterable, Iterator
 from itertools import count
 from typing import Any, Protocol, TypeVar
 
+from disco_edit.core.pauses import PAUSE
 from disco_edit.decoding.pairs import Outcome, Pair, Pending
 from disco_edit.decoding.requests import GenerationParams
 
 T = TypeVar("T")
 Steps = Generator[str, None, T]
 """Straight-line code that yields whenever it waits for its backend: the new text of the reply,
-which is often empty. Closing it aborts what it has asked for."""
+which is often empty. Between the pieces of its own work it yields `PAUSE`. Closing it
+aborts what it has asked for."""
 
 
 class Backend(Protocol):
@@ -69,7 +71,8 @@ def results(backend: Backend, jobs: Iterable[Steps[T]]) -> Iterator[T]:
     driver, unread, done = Driver(backend), enumerate(jobs), dict[int, T]()
 
     def resume(number: int) -> None:
-        update = driver.resume(number)
+        while (update := driver.resume(number)) is PAUSE:
+            pass
         if number not in driver.running:
             done[number] = update
 

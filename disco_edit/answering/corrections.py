@@ -152,7 +152,7 @@ class Corrector:
                 if watch.unknown:
                     watch.learn((yield from self.own_answers.of_facts(self.backend, watch.unknown)))
                 text, ending = self._so_far()
-                if seen := watch.read(text, bool(ending)):
+                if seen := (yield from watch.reading(text, bool(ending))):
                     again, value = seen.start in found, text[seen.start : seen.end]
                     found[seen.start] = caught = Correction(seen.fact, value)
                     allowed = len(found) <= tuning.CORRECTIONS

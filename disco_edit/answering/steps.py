@@ -1,12 +1,14 @@
 """From a conversation to its answer: recall its facts, and let the model write."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import replace
 
 from disco_edit.answering.answer import Answer, Correction
 from disco_edit.answering.backend import Backend, Steps, generate
 from disco_edit.answering.corrections import OwnAnswers
 from disco_edit.core.messages import Conversation, readable
+from disco_edit.core.pauses import PAUSE
 from disco_edit.decoding.pairs import Outcome, Pair
 from disco_edit.decoding.requests import GenerationParams
 from disco_edit.methods.base import Query
@@ -26,10 +28,15 @@ def recall(
         return query.with_candidates([])
     asking = memory.recalling(Conversation.of(messages, query.source), bool(model), query.scope)
     try:
-        question = next(asking)
-        while True:
-            assert model
-            question = asking.send((yield from model.of_hop(backend, question)))
+        with closing(asking):
+            question = next(asking)
+            while True:
+                if question is PAUSE:
+                    yield PAUSE
+                    question = next(asking)
+                else:
+                    assert model
+                    question = asking.send((yield from model.of_hop(backend, question)))
     except StopIteration as done:
         return query.with_candidates(done.value)
 

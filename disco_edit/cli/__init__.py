@@ -1,5 +1,7 @@
 """The `disco-edit` command. Each command imports torch only once its input has been checked."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -55,6 +57,10 @@ def _options(
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exit with 0, with 1 when a test or a check fails, or with 2 and a message for bad input."""
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    # Importing torch and transformers makes a million objects that stay. By default the collector
+    # goes through them again and again, and once more at the exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a model can write any character
     try:

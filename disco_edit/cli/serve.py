@@ -57,7 +57,8 @@ def serve(
     saved_model = Store(memory).state().model if memory.exists() else None
     with _listen(host, port) as listening:
         from disco_edit.decoding.text import uses_chat
-        from disco_edit.server.app import create_app, run
+        from disco_edit.server.app import create_app
+        from disco_edit.server.connections import run
         from disco_edit.server.local import LocalModel
         from disco_edit.server.observer import Observer
         from disco_edit.server.proxy import Proxy

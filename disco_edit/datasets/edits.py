@@ -13,6 +13,7 @@ from disco_edit.core.dates import optional_date
 from disco_edit.core.errors import InputError, field_error
 from disco_edit.core.facts import OPTIONAL
 from disco_edit.core.files import BUNDLED
+from disco_edit.core.pauses import giving_way
 from disco_edit.datasets.catalog import EDITS, locate
 from disco_edit.datasets.records import DETAILS, Edit, Probe
 from disco_edit.formats.blocks import FULL_STOP
@@ -281,7 +282,7 @@ def parse_edits(
     """A record without a target is refused, unless it may be skipped or be a whole sentence."""
     validators = Validator(_UNUSED), Validator((*_UNUSED, *_UNUSED_IN_MQUAKE))
     edits = []
-    for position, (where, fields) in enumerate(records):
+    for position, (where, fields) in enumerate(giving_way(records)):
         if sentences and fields.keys() <= {"id", "prompt", *OPTIONAL}:
             fields = {"target_new": "", **fields}
         layout = _layout(fields)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from disco_edit.core.errors import InputError, one_line
+from disco_edit.core.pauses import AbandonedError, giving_way
 from disco_edit.formats.blocks import FULL_STOP, LABEL, Block, missing_extra
 from disco_edit.formats.html import unlabelled_rows
 
@@ -77,8 +78,9 @@ def _pages(path: Path) -> list[list[_Line]]:
                 raise InputError(
                     f"{path}: has more than {MAX_PAGES:,} pages, which is the limit. Split it."
                 )
-        return [list(_lines(p)) for p in extract_pages(path, laparams=LAParams(all_texts=True))]
-    except InputError:
+        pages = extract_pages(path, laparams=LAParams(all_texts=True))
+        return [list(_lines(page)) for page in giving_way(pages)]
+    except (InputError, AbandonedError):
         raise
     except PDFEncryptionError as error:
         raise InputError(f"{path}: is encrypted. Save a copy without a password.") from error

@@ -11,6 +11,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from disco_edit.core.errors import COLUMN_ADVICE, InputError, TableRecord, field_error, suggest
+from disco_edit.core.pauses import giving_way
 
 HEADER_WITHIN = 20  # lines
 DELIMITERS = ",;\t|"
@@ -146,7 +147,7 @@ def table_records(
     number = 0
     for rows in tables:
         header: list[str] = []
-        for row in (row for row in rows if any(row.cells)):
+        for row in giving_way(row for row in rows if any(row.cells)):
             if not header or _is_another_header(row, header, origin, schema):
                 header = _names(row, origin, schema)
                 letters = _letters(header, schema)

@@ -11,6 +11,7 @@ from pathlib import Path
 from disco_edit.core.errors import InputError, one_line
 from disco_edit.core.facts import Fact, new_fact
 from disco_edit.core.files import read_text
+from disco_edit.core.pauses import giving_way
 from disco_edit.datasets.catalog import EDITS, locate
 from disco_edit.datasets.edits import SCHEMA
 from disco_edit.formats.blocks import FULL_STOP, Block
@@ -55,7 +56,7 @@ def document_facts(
     for source, file in documents.items():
         try:
             texts = passages(_blocks(file, encoding))
-            facts += [new_fact(text, where=str(file), source=source) for text in texts]
+            facts += [new_fact(text, where=str(file), source=source) for text in giving_way(texts)]
         except InputError as error:
             errors.append(error)
             if len(errors) > MAX_LISTED:

@@ -8,6 +8,7 @@ from typing import Any
 
 from disco_edit.core.errors import InputError, field_error
 from disco_edit.core.facts import FIELDS, OPTIONAL, Fact, checked_text
+from disco_edit.core.pauses import giving_way
 from disco_edit.datasets.catalog import EDITS, locate
 from disco_edit.datasets.edits import SCHEMA, parse_edits
 from disco_edit.datasets.records import facts_of
@@ -59,7 +60,7 @@ def _errors(records: Sequence[tuple[str, dict[str, Any]]], is_table: bool) -> It
 
 def _checked(records: Sequence[tuple[str, dict[str, Any]]], is_table: bool) -> Records:
     """The records, unless one shows a slip of someone who edited the file."""
-    for where, fields in records:
+    for where, fields in giving_way(records):
         if error := row_error(where):
             raise error
         target = fields.get("target_new")
@@ -94,7 +95,7 @@ def _record_facts(read: Records, is_table: bool) -> list[Fact]:
     records = list(read)
     others = ((w, _without_own(fields)) for w, fields in records if not is_exported(fields))
     edits, facts = iter(parse_edits(others, sentences=True)), []
-    for where, fields in records:
+    for where, fields in giving_way(records):
         if is_exported(fields):
             found = [exported_fact(fields, where, is_table)]
         else:

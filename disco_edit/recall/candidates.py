@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from disco_edit.core.facts import Fact
 from disco_edit.core.messages import Conversation
+from disco_edit.core.pauses import Pausing
 from disco_edit.core.text import mentions
 from disco_edit.ingest.changelogs import release_of
 from disco_edit.recall import tuning
@@ -14,11 +15,11 @@ from disco_edit.recall.encoder import Encoder
 from disco_edit.recall.gate import Candidate, Gate, is_judge, judged
 from disco_edit.recall.index import IndexView
 from disco_edit.recall.ranker import with_evidence
-from disco_edit.recall.search import Search, asked_as_stored
+from disco_edit.recall.search import Search, asked_as_stored, later_windows
 
 T = TypeVar("T")
-Asking = Generator[str, str, T]
-"""Yields each question that the model must answer, is sent the answer, and returns its result."""
+Asking = Generator[str, Any, T]
+"""Yields `PAUSE`, or a question for the model, whose answer it is sent. It returns its result."""
 
 
 @dataclass(frozen=True)
@@ -29,43 +30,48 @@ class Selector:
     encoder: Encoder
     gate: Gate
     threshold: float
-    conflicts: Callable[[Sequence[Fact]], list[Conflict]]
+    conflicts: Callable[[Sequence[Fact]], Pausing[list[Conflict]]]
 
-    def search(self, conversation: Conversation) -> Search:
-        return Search(self.index, self.encoder, conversation)
+    def search(self, conversation: Conversation) -> Pausing[Search]:
+        later = yield from later_windows(self.index, conversation)
+        return Search(self.index, self.encoder, conversation, later)
 
-    def direct(self, search: Search) -> list[Candidate]:
+    def direct(self, search: Search) -> Pausing[list[Candidate]]:
         """The facts that the conversation itself calls for, and those that it nearly does."""
         conversation = search.conversation
         plain = conversation.request == conversation.question
         exact = [as_stored(one.fact, plain) for one in asked_as_stored(self.index, conversation)]
         if exact and not (conversation.earlier or conversation.later):
             return exact
-        found = self._passing(search)
+        found = yield from self._passing(search)
         if exact and not _means_another(conversation, exact, found):
             return merged(exact, found) if conversation.later else exact
         # The fact of one question is a rival of the other's, so each is also judged alone.
         for alone in conversation.questions if is_judge(self.gate) and not exact else ():
-            found = merged(found, [one for one in self._passing(self.search(alone)) if one.used])
+            own = yield from self._passing((yield from self.search(alone)))
+            found = merged(found, [one for one in own if one.used])
         return found
 
-    def newest_first(self, candidates: Sequence[Candidate]) -> list[Candidate]:
+    def newest_first(self, candidates: Sequence[Candidate]) -> Pausing[list[Candidate]]:
         """A method follows the first fact most, so of two in conflict the newer one goes first."""
         by_fact = {one.fact: one for one in candidates}
-        order, conflicts = list(by_fact), self.conflicts([c.fact for c in candidates if c.used])
+        conflicts = yield from self.conflicts([one.fact for one in candidates if one.used])
+        order = list(by_fact)
         for older, newer in conflicts:
             if order.index(newer) > (place := order.index(older)):
                 order.insert(place, order.pop(order.index(newer)))
         newest = {newer for _, newer in conflicts} - {older for older, _ in conflicts}
         return [replace(by_fact[fact], newest=fact in newest) for fact in order]
 
-    def _passing(self, search: Search) -> list[Candidate]:
-        matches, bar = with_evidence(search, search.candidates()), f"{self.threshold:g}"
+    def _passing(self, search: Search) -> Pausing[list[Candidate]]:
+        matches, bar = (yield from search.searching()), f"{self.threshold:g}"
+        matches = with_evidence(search, matches) if matches else []
+        scored = yield from judged(self.gate, search.conversation, matches)
         found = [
             one.chosen(f"its score reaches the threshold of {bar}")
             if one.score >= self.threshold
             else one.left_out(f"its score is below the threshold of {bar}")
-            for one in judged(self.gate, search.conversation, matches)
+            for one in scored
         ]
         return found if release_of(search.conversation.request) else self._current(found)
 

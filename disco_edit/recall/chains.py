@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from disco_edit.core.facts import Fact
 from disco_edit.core.messages import Conversation
+from disco_edit.core.pauses import Pausing
 from disco_edit.core.text import QUESTION_WORD, mentions, sentences
 from disco_edit.recall import tuning
 from disco_edit.recall.candidates import Asking, Selector, merged
 from disco_edit.recall.features import JudgeInput, Passage
 from disco_edit.recall.gate import Candidate, is_judge, judged
 from disco_edit.recall.relations import Relation, first_entity, ranked_relations, relation_of
-from disco_edit.recall.search import Match
+from disco_edit.recall.search import Match, Search
 
 Chain = list[Candidate]
 
@@ -20,8 +21,8 @@ def recall(selector: Selector, conversation: Conversation, has_model: bool) -> A
     """The candidates of a conversation, with the used ones first and a chain's hops in order."""
     if not selector.index:
         return []
-    walk = _Walk(selector, conversation)
-    direct = selector.newest_first(selector.direct(walk.search))
+    walk = _Walk(selector, (yield from selector.search(conversation)))
+    direct = yield from selector.newest_first((yield from selector.direct(walk.search)))
     used = [one for one in direct if one.used]
     starts = [one for one in used if _is_named(one.fact, conversation)]
     may_ask = (
@@ -46,9 +47,8 @@ def recall(selector: Selector, conversation: Conversation, has_model: bool) -> A
 
 
 class _Walk:
-    def __init__(self, selector: Selector, conversation: Conversation) -> None:
-        self._selector, self._conversation = selector, conversation
-        self.search = selector.search(conversation)
+    def __init__(self, selector: Selector, search: Search) -> None:
+        self._selector, self._conversation, self.search = selector, search.conversation, search
         self.passed: list[Candidate] = []
         """The stored facts that were judged as a hop, and not taken."""
 
@@ -57,10 +57,10 @@ class _Walk:
         chain = list(first)
         while len(chain) < tuning.MAX_HOPS and (not chain or _leads_on(chain[-1])):
             entity, facts = chain[-1].fact.target if chain else entity, [c.fact for c in chain]
-            known = judged(
+            known = yield from judged(
                 self._selector.gate, self._conversation, self.search.next_hops(facts, entity)
             )
-            hop = self._stored(facts, known)
+            hop = yield from self._stored(facts, known)
             if not hop and may_ask and _is_name(entity) and not _ends(chain):
                 hop = yield from self._unedited(facts, entity, known)
             follows = facts[-1].id if facts else None
@@ -75,7 +75,9 @@ class _Walk:
             chain.pop()
         return chain if len(chain) > 1 and any(hop.fact.id for hop in chain) else first
 
-    def _stored(self, chain: Sequence[Fact], known: Sequence[Candidate]) -> Candidate | None:
+    def _stored(
+        self, chain: Sequence[Fact], known: Sequence[Candidate]
+    ) -> Pausing[Candidate | None]:
         """The best fact about the entity that may be meant, or a newer one in conflict with it."""
         bar = self._selector.threshold * (tuning.FURTHER_HOP if chain else tuning.FIRST_HOP)
         passing = (one for one in known if one.needs and one.score >= bar)
@@ -83,7 +85,7 @@ class _Walk:
         best = next(iter(meant.values()), None)
         if not best or (not chain and best.need == "answer"):
             return None
-        conflicts = self._selector.conflicts(list(meant))
+        conflicts = yield from self._selector.conflicts(list(meant))
         newer = next((newer for older, newer in conflicts if older == best.fact), None)
         return replace(meant[newer], needs=best.needs) if newer else best
 
@@ -91,7 +93,7 @@ class _Walk:
         self, chain: Sequence[Fact], entity: str, known: Sequence[Candidate]
     ) -> Asking[Candidate | None]:
         """The relation that the question asks of the entity, with the model's answer to it."""
-        if not (found := self._relation(chain, entity)):
+        if not (found := (yield from self._relation(chain, entity))):
             return None
         relation, hop = found
         if implied := next((one for one in known if _is_implied(one.fact, relation)), None):
@@ -102,7 +104,9 @@ class _Walk:
         target = yield hop.fact.prompt
         return replace(hop, fact=replace(hop.fact, target=target)) if target else None
 
-    def _relation(self, chain: Sequence[Fact], entity: str) -> tuple[Relation, Candidate] | None:
+    def _relation(
+        self, chain: Sequence[Fact], entity: str
+    ) -> Pausing[tuple[Relation, Candidate] | None]:
         question, context = self._conversation.question, " ".join(map(str, chain))
         start = chain[0].subject if chain else entity
         relations = ranked_relations(question.replace(start or "", ""))[: tuning.RELATIONS]
@@ -117,7 +121,7 @@ class _Walk:
             fits = not previous or previous.leads_to(relation)
             return hop.score * (1 if fits else tuning.OTHER_KIND)
 
-        hops = self._selector.gate(self._conversation, asked) if asked else []
+        hops = (yield from self._selector.gate(self._conversation, asked)) if asked else []
         passing = (
             (relation, hop)
             for relation, hop in zip(relations, hops, strict=True)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from disco_edit.core.facts import Fact, normalised
+from disco_edit.core.pauses import Pausing, finished
 from disco_edit.core.text import shortened, words
 from disco_edit.recall.encoder import Encoder
 from disco_edit.recall.features import JudgeInput, passages
@@ -28,30 +29,35 @@ class Conflict(NamedTuple):
         return f"{newer} may conflict with {older}. If the older one is outdated, remove it."
 
 
+Rival = tuple[float, Conflict]
+"""Two facts that may conflict, with their similarity."""
+
+
 class Conflicts:
     def __init__(self, index: IndexView, encoder: Encoder, judge: Callable[[], Judge]) -> None:
         self._index, self._encoder, self._judge = index, encoder, judge
 
-    def among(self, facts: Sequence[Fact]) -> list[Conflict]:
+    def among(self, facts: Sequence[Fact]) -> Pausing[list[Conflict]]:
         indexed = self._indexed(facts)
         return self._judged([pair for one in indexed for pair in self._rivals(one, indexed)])
 
-    def with_stored(self, facts: Sequence[Fact]) -> list[Conflict]:
+    def stored_rivals(self, fact: Fact) -> list[Rival]:
         """Only facts that share a rare word are compared, so the work is linear in the facts."""
-        pairs = []
-        for one in self._indexed(facts):
+        for one in self._indexed([fact]):
             sharing = self._index.sharing_rare_words(f"{one.fact.subject or ''} {one.fact.prompt}")
             others = (other for other, _ in sharing.most_common(16))
-            pairs += self._rivals(one, [o for o in others if _needs_warning(o.fact, one.fact)])
-        return self._judged(pairs)
+            return self._rivals(one, [o for o in others if _needs_warning(o.fact, one.fact)])
+        return []
+
+    def among_rivals(self, rivals: Sequence[Rival]) -> list[Conflict]:
+        """It does not read the index, so questions go on meanwhile."""
+        return finished(self._judged(rivals))
 
     def _indexed(self, facts: Sequence[Fact]) -> list[IndexedFact]:
         found = filter(None, (self._index.by_id.get(fact.id) for fact in facts))
         return [indexed for indexed in found if indexed not in self._index.hidden.facts]
 
-    def _rivals(
-        self, newer: IndexedFact, others: Sequence[IndexedFact]
-    ) -> list[tuple[float, Conflict]]:
+    def _rivals(self, newer: IndexedFact, others: Sequence[IndexedFact]) -> list[Rival]:
         """The nearest of the older facts that say something else, each with its similarity."""
         found = []
         for older in others:
@@ -62,12 +68,13 @@ class Conflicts:
         found.sort(key=lambda rival: -rival[0])
         return [rival for rival in found[:_RIVALS] if rival[0] >= _SIMILAR]
 
-    def _judged(self, rivals: Sequence[tuple[float, Conflict]]) -> list[Conflict]:
+    def _judged(self, rivals: Sequence[Rival]) -> Pausing[list[Conflict]]:
         """Two facts conflict if one restates the other, or each answers or checks the other."""
         restated = [conflict for _, conflict in rivals if restates(*conflict)]
         if not (rivals := [rival for rival in rivals if not restates(*rival[1])]):
             return restated
-        verdicts = self._judge()([pair for _, conflict in rivals for pair in _both_ways(conflict)])
+        pairs = [pair for _, conflict in rivals for pair in _both_ways(conflict)]
+        verdicts = yield from self._judge().judging(pairs)
         judged = zip(rivals, verdicts[::2], verdicts[1::2], strict=True)
         return restated + [one for (similarity, one), *both in judged if _agree(both, similarity)]
 

@@ -110,6 +110,9 @@ class JudgeInput:
     evidence: Evidence | None = None
     """A pair that no search has ranked, such as a later hop of a chain, has none."""
 
+    def __str__(self) -> str:
+        return f"{self.history} {self.question} {self.passage.context} {self.passage}"
+
 
 class Encoded(NamedTuple):
     ids: list[int]

@@ -14,6 +14,7 @@ from disco_edit.core.errors import InputError
 from disco_edit.core.facts import Fact, normalised
 from disco_edit.core.files import SURROGATE
 from disco_edit.core.messages import Conversation, History, Message
+from disco_edit.core.pauses import Pausing, finished
 from disco_edit.core.settings import resolve
 from disco_edit.core.text import mentions, words
 from disco_edit.recall import tuning
@@ -61,13 +62,16 @@ class Candidate:
         return replace(self, used=False, reason=reason)
 
 
-Gate = Callable[[Conversation, Sequence[Match]], list[Candidate]]
+Gate = Callable[[Conversation, Sequence[Match]], Pausing[list[Candidate]]]
 
 
-def judged(gate: Gate, conversation: Conversation, matches: Sequence[Match]) -> list[Candidate]:
+def judged(
+    gate: Gate, conversation: Conversation, matches: Sequence[Match]
+) -> Pausing[list[Candidate]]:
     """One candidate for each fact, from its best passage. The best fact comes first."""
     best: dict[Fact, Candidate] = {}
-    for one in sorted(gate(conversation, matches) if matches else [], key=lambda one: -one.score):
+    scored = (yield from gate(conversation, matches)) if matches else []
+    for one in sorted(scored, key=lambda one: -one.score):
         best.setdefault(one.fact, one)
     return list(best.values())
 
@@ -78,10 +82,10 @@ def _scored(match: Match, score: float) -> Candidate:
 
 def judge_gate(
     judge: Callable[[], Judge], floor: float, conversation: Conversation, matches: Sequence[Match]
-) -> list[Candidate]:
+) -> Pausing[list[Candidate]]:
     """The trained judge, and for other languages than English the encoder's similarity."""
-    verdicts, weights = judge()([match.pair for match in matches]), judge().ranker
-    scores = [verdict.score for verdict in verdicts]
+    verdicts = yield from judge().judging([match.pair for match in matches])
+    scores, weights = [verdict.score for verdict in verdicts], judge().ranker
     if weights is not None and matches[0].pair.evidence:
         scores = probabilities(weights, matches, verdicts)
     candidates = []
@@ -109,7 +113,7 @@ def stating(
     histories = History([conversation.question]).about(str(passage)), ""
     matches = [Match(fact, JudgeInput(sentence, passage, one), similarity) for one in histories]
     said = Conversation([*conversation.messages, {"role": "user", "content": sentence}])
-    return [one.score for one in gate(said, matches)]
+    return [one.score for one in finished(gate(said, matches))]
 
 
 def judge_given(asked: Sequence[tuple[str, Fact]], device: torch.device) -> list[Candidate]:
@@ -156,14 +160,18 @@ def _numbers(text: str) -> set[str]:
     return {word for word in words(text) if word[0].isdigit()}
 
 
-def similarity_gate(conversation: Conversation, matches: Sequence[Match]) -> list[Candidate]:
+def similarity_gate(
+    conversation: Conversation, matches: Sequence[Match]
+) -> Pausing[list[Candidate]]:
+    yield from ()
     return [_scored(match, min(max(match.similarity, 0.0), 1.0)) for match in matches]
 
 
 def function_gate(
     function: GateFunction, conversation: Conversation, matches: Sequence[Match]
-) -> list[Candidate]:
+) -> Pausing[list[Candidate]]:
     """A user's function from the messages and the candidate facts to their scores."""
+    yield from ()
     facts = list(dict.fromkeys(match.fact for match in matches))
     returned = function(list(conversation.messages), list(facts))
     try:

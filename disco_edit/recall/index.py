@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
 from math import log
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ import numpy as np
 import torch
 
 from disco_edit.core.facts import Fact, normalised, same_subject
+from disco_edit.core.pauses import giving_way
 from disco_edit.core.text import mentions, words
 from disco_edit.recall.encoder import Vectors
 from disco_edit.recall.outdated import Phrases
@@ -58,11 +58,20 @@ class Index:
         self.by_word: dict[str, dict[IndexedFact, None]] = defaultdict(dict)
         self._restricted: set[IndexedFact] = set()
         self._hidden: dict[Audience | None, Hidden] = {}
+        self._phrases: Phrases | None = None
+        self._changed: list[Fact] = []
+        """The facts that have come or gone since `_phrases` was made."""
 
-    @cached_property
     def phrases(self) -> Phrases:
-        """They are collected again after a change, when a reply is next watched."""
-        return Phrases((one.fact, one.fact.outdated) for one in self.by_id.values())
+        """A change makes a new object, so that a reply is watched for the same ones throughout."""
+        if self._phrases is None:
+            facts = giving_way(one.fact for one in self.by_id.values())
+            self._phrases = Phrases((fact, fact.outdated) for fact in facts)
+        elif self._changed:
+            ids = dict.fromkeys(fact.id for fact in reversed(self._changed))
+            held = [self.by_id[number].fact for number in reversed(ids) if number in self.by_id]
+            self._phrases, self._changed = self._phrases.changed(self._changed, held), []
+        return self._phrases
 
     def add(self, fact: Fact, vectors: Vectors) -> None:
         self.discard(fact.id)
@@ -73,7 +82,7 @@ class Index:
         indexed = IndexedFact(fact, rows)
         self.owners += [indexed] * len(rows)
         self.by_id[fact.id] = indexed
-        self._hidden.clear()
+        self._note_change(fact)
         if fact.scope or fact.valid_from or fact.valid_until:
             self._restricted.add(indexed)
         for key in _keys(fact):
@@ -82,13 +91,12 @@ class Index:
             self.by_word[word][indexed] = None
 
     def discard(self, fact_id: int) -> None:
-        vars(self).pop("phrases", None)
         if (indexed := self.by_id.pop(fact_id, None)) is None:
             return
         self.owners[indexed.rows.start : indexed.rows.stop] = [None] * len(indexed.rows)
         self.removed_rows += indexed.rows
         self._restricted.discard(indexed)
-        self._hidden.clear()
+        self._note_change(indexed.fact)
         for key in _keys(indexed.fact):
             self.by_prompt[key].remove(indexed)
         for word in _words(indexed.fact):
@@ -111,6 +119,11 @@ class Index:
             rows = [*self.removed_rows, *(row for indexed in facts for row in indexed.rows)]
             self._hidden[audience] = Hidden(facts, rows)
         return self._hidden[audience]
+
+    def _note_change(self, fact: Fact) -> None:
+        self._hidden.clear()
+        if self._phrases:
+            self._changed.append(fact)
 
     def _overridden_by(self, fact: Fact) -> list[IndexedFact]:
         key = normalised(fact.prompt)
@@ -138,6 +151,9 @@ class IndexView:
 
     def __len__(self) -> int:
         return len(self.by_id) - len(self.hidden.facts)
+
+    def __contains__(self, indexed: IndexedFact) -> bool:
+        return self.by_id.get(indexed.fact.id) is indexed and indexed not in self.hidden.facts
 
     def cosines(self, vectors: Vectors) -> Vectors:
         """(vectors, rows), with -inf in the rows of removed and hidden facts."""

@@ -17,8 +17,10 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from disco_edit.core.errors import InputError, one_line
 from disco_edit.core.files import BUNDLED, replacing
+from disco_edit.core.pauses import Pausing, giving_way
 from disco_edit.devices import batches_by_length
 from disco_edit.kernels import tune
+from disco_edit.recall.batching import Batcher
 from disco_edit.recall.features import EVIDENCE, FEATURES, Encoded, Featurizer, JudgeInput
 
 BASE_MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -157,13 +159,18 @@ class Judge:
             raise InputError(f"{adapter}: does not fit {base!r} ({one_line(error)}).") from error
         tune(self._model.to(device))
         self._lock = threading.Lock()  # a tokenizer serves one thread at a time
+        self._batcher = Batcher[JudgeInput, Verdict](str)
+
+    def judging(self, pairs: Sequence[JudgeInput]) -> Pausing[list[Verdict]]:
+        return self._batcher.outputs(self, pairs)
 
     @torch.inference_mode()
     def __call__(self, pairs: Sequence[JudgeInput]) -> list[Verdict]:
         with self._lock:
             encoded = [self._model.featurize(pair) for pair in pairs]
         logits = torch.zeros(len(pairs), len(NEEDS) + 1)
-        for batch in batches_by_length([len(pair.ids) for pair in encoded], _BATCH_TOKENS):
+        lengths = [len(pair.ids) for pair in encoded]
+        for batch in giving_way(batches_by_length(lengths, _BATCH_TOKENS)):
             logits[batch] = self._model([encoded[number] for number in batch]).cpu()
         rows = zip(logits[:, :-1].softmax(1).tolist(), logits[:, -1].tolist(), strict=True)
         return [Verdict(dict(zip(NEEDS, row, strict=True)), foreign < 0) for row, foreign in rows]

@@ -1,7 +1,7 @@
 """Finding the outdated values of stored facts in a reply, while it is being written."""
 
 import re
-from bisect import bisect_left
+from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 from disco_edit.core.facts import Fact
 from disco_edit.core.messages import Conversation
+from disco_edit.core.pauses import PAUSE, Pausing
 from disco_edit.core.text import both_ends, name_pattern, words
 from disco_edit.recall import tuning
 
 _TOKEN = re.compile(r"\d+(?:[.,:/]\d+)*\w*|\w+|\S")
 _SENTENCE_END = re.compile(r"(?<=[.?!])(?<!\b[A-Z]\.)(?<!\b[A-Z][a-z]\.)(?<!\b\d\.)[\"”*]*\s|\n")
 _AROUND = 160  # the characters of a sentence that are read on each side of a value
+_AT_ONCE = 1000  # the tokens that are read between two pauses
 _CODE = re.compile(r"[a-z][._]\w|\w\(|(?:^| )--?[a-z]")
 _COMMENT = re.compile(r"(?:^|\s)(?:#|//)")
 # With these words, a sentence is about the past or sets the old value against something.
@@ -54,6 +56,25 @@ class Phrases:
             for value, needs_capital in _spellings(fact, values):
                 self._phrases[_key(value)].outdated_in[fact] = needs_capital
         self._sorted = sorted(self._phrases)
+
+    def changed(self, without: Sequence[Fact], newest: Sequence[Fact]) -> "Phrases":
+        """A copy without some stored facts, and then with others. It shares the other phrases."""
+        gone, new = (Phrases((f, f.outdated) for f in own)._phrases for own in (without, newest))
+        ids, copy = {fact.id for fact in without}, Phrases()
+        copy._phrases, copy._sorted = dict(self._phrases), list(self._sorted)
+        for key in gone.keys() | new.keys():
+            if old := copy._phrases.pop(key, None):
+                del copy._sorted[bisect_left(copy._sorted, key)]
+            subject_of, outdated_in = old or Phrase([], {})
+            phrase = Phrase(
+                [fact for fact in subject_of if fact.id not in ids] + new[key].subject_of,
+                {f: own for f, own in outdated_in.items() if f.id not in ids}
+                | new[key].outdated_in,
+            )
+            if any(phrase):
+                copy._phrases[key] = phrase
+                insort(copy._sorted, key)
+        return copy
 
     def at(self, text: str, start: int, finished: bool) -> list[tuple[int, Phrase]] | None:
         """The phrases that start here with their ends, or None if further text may make one."""
@@ -112,9 +133,11 @@ class Watch:
         self._answers |= {f: [own] for f, own in zip(self.unknown, answers, strict=True) if own}
         self._learnt, self.unknown = Phrases(self._answers.items()), []
 
-    def read(self, text: str, finished: bool) -> Sighting | None:
+    def reading(self, text: str, finished: bool) -> Pausing[Sighting | None]:
         """Go on until a sighting, until `unknown` has facts, or until more text is needed."""
-        for token in _TOKEN.finditer(text, self.read_to):
+        for number, token in enumerate(_TOKEN.finditer(text, self.read_to), start=1):
+            if number % _AT_ONCE == 0:
+                yield PAUSE
             self.read_to = self.final_to = start = token.start()
             stored, learnt = (own.at(text, start, finished) for own in (self._stored, self._learnt))
             if stored is None or learnt is None:
@@ -126,7 +149,7 @@ class Watch:
                     continue
                 if not (sentence := _sentence(text, start, end, finished)):
                     return None
-                if fact := self._stated(phrase, text, slice(start, end), sentence):
+                if fact := (yield from self._stated(phrase, text, slice(start, end), sentence)):
                     return Sighting(fact, start, end)
             if not finished and _may_grow(token):  # whatever it grows into starts no phrase
                 self.final_to = token.end()
@@ -134,13 +157,15 @@ class Watch:
         self.read_to = self.final_to = len(text)
         return None
 
-    def sightings(self, text: str) -> Iterator[Sighting]:
+    def reading_all(self, text: str) -> Pausing[list[Sighting]]:
         """All that a finished text has, with no model to ask for its own answers."""
+        found = []
         while self.read_to < len(text):
             self.unknown = []
-            if seen := self.read(text, True):
+            if seen := (yield from self.reading(text, True)):
                 self.read_to = seen.end
-                yield seen
+                found.append(seen)
+        return found
 
     def _about(self, found: Iterable[tuple[int, Phrase]]) -> Iterator[Fact]:
         """The newest facts about each of these subjects."""
@@ -159,7 +184,9 @@ class Watch:
                 self.unknown.append(fact)
         return bool(self.unknown)
 
-    def _stated(self, phrase: Phrase, text: str, place: slice, around: slice) -> Fact | None:
+    def _stated(
+        self, phrase: Phrase, text: str, place: slice, around: slice
+    ) -> Pausing[Fact | None]:
         value, sentence, before = text[place], text[around], text[around.start : place.start]
         if self._wants_old or _PAST.search(sentence) or _DENIED.search(before):
             return None
@@ -183,6 +210,7 @@ class Watch:
             # A sentence that has the target too sets the two against each other.
             if has(fact.target, value) or (has(sentence, fact.target) and fact not in self._caught):
                 continue
+            yield PAUSE
             in_context, alone = self._states((fact, value, sentence))
             if is_code or is_bare:  # little of it is language, so either score may tell
                 score = max(in_context, alone)

@@ -10,6 +10,7 @@ import numpy as np
 
 from disco_edit.core.facts import Fact
 from disco_edit.core.messages import Conversation, History
+from disco_edit.core.pauses import PAUSE, Pausing, finished
 from disco_edit.core.text import name_pattern, opening, sentences, windows
 from disco_edit.recall.encoder import Encoder, Vectors
 from disco_edit.recall.features import QUESTION_TOKENS, JudgeInput, Passage, passages, prompts
@@ -23,6 +24,8 @@ _BY_NAME = 2  # the candidates that are reserved for facts with the question's r
 _LONG_MESSAGE = 24  # the candidates for a message that is read in several windows
 _ROWS = 16  # the nearest rows that are looked at for each candidate, since a fact has several
 _LATER_WINDOWS = 6  # the windows that are read of what follows the user's message
+_SENTENCES = 384  # those that are searched for alone, besides the windows that have them
+_AT_ONCE = 32  # the queries or windows between two pauses
 
 
 @dataclass(frozen=True)
@@ -38,15 +41,23 @@ class Match:
 class Search:
     """One conversation's search: for the request, each of its sentences, and the turns around."""
 
-    def __init__(self, index: IndexView, encoder: Encoder, conversation: Conversation) -> None:
+    def __init__(
+        self,
+        index: IndexView,
+        encoder: Encoder,
+        conversation: Conversation,
+        later: Sequence[str] = (),
+    ) -> None:
+        """`later` has the `later_windows` of the conversation."""
         self.index, self.encoder, self.conversation = index, encoder, conversation
         request, earlier = conversation.request, conversation.earlier
         self._history, self._before_later = History(earlier), History([request])
         asked = windows(request, QUESTION_TOKENS)
-        self._asked, self._windows = len(asked), [*asked, *self._later_windows()]
+        self._asked, self._windows = len(asked), [*asked, *later]
         self._window_of: dict[str, int] = {}
+        alone = _searched_alone([text for window in self._windows for text in sentences(window)])
         for number, window in enumerate(self._windows):
-            for text in (window, *sentences(window)):
+            for text in (window, *filter(alone.__contains__, sentences(window))):
                 self._window_of.setdefault(text, number)
         self._request_parts = sum(number < len(asked) for number in self._window_of.values())
         self.parts = len(self._window_of)
@@ -63,11 +74,22 @@ class Search:
         return self.encoder.embed(self.queries).numpy()
 
     def candidates(self) -> list[Match]:
+        return finished(self.searching())
+
+    def searching(self) -> Pausing[list[Match]]:
+        if "vectors" not in vars(self):
+            self.vectors = yield from self.encoder.embedding(self.queries)
         limit = min(CANDIDATES * len(self._windows), _LONG_MESSAGE)
-        rankings = sorted(self._rankings(limit), key=lambda ranking: -ranking[0])
+        rankings: list[tuple[float, list[IndexedFact | None]]] = []
+        for start in range(0, len(self.vectors), _AT_ONCE):
+            rankings += self._rankings(self.vectors[start : start + _AT_ONCE], limit)
+            if len(self.vectors) > _AT_ONCE:
+                yield PAUSE
+        rankings.sort(key=lambda ranking: -ranking[0])
         in_turn = chain.from_iterable(zip_longest(*(facts for _, facts in rankings)))
         exact = asked_as_stored(self.index, self.conversation)
-        found = dict.fromkeys(chain(exact, self._by_name(), filter(None, in_turn)))
+        nearest = (one for one in in_turn if one and one in self.index)  # it may have changed
+        found = dict.fromkeys(chain(exact, self._by_name(), nearest))
         # A tool's result may be nearer to a fact than the request is, and must not hide it.
         reads = dict.fromkeys((self._request_parts, self.parts))
         matches = (self.match(one, parts) for one in islice(found, limit) for parts in reads)
@@ -103,25 +125,17 @@ class Search:
         cosines: Vectors = self.index.vectors(indexed) @ self.vectors.T
         return cosines
 
-    def _later_windows(self) -> list[str]:
-        """A tool's output may be long, so only the parts with a fact's rare words are read."""
-        weights = {
-            window: max(self.index.sharing_rare_words(window).values(), default=0)
-            for text in self.conversation.results
-            for window in windows(text, QUESTION_TOKENS)
-        }
-        best = sorted(weights, key=weights.__getitem__, reverse=True)[:_LATER_WINDOWS]
-        return [window for window in best if weights[window]]
-
-    def _rankings(self, limit: int) -> Iterator[tuple[float, list[IndexedFact | None]]]:
+    def _rankings(
+        self, vectors: Vectors, limit: int
+    ) -> Iterator[tuple[float, list[IndexedFact | None]]]:
         """For each query, its best cosine and its nearest facts. Ties go to the newest."""
         owners = self.index.owners
         count = min(limit * _ROWS, len(owners) - len(self.index.hidden.rows))
-        for start in range(0, len(self.vectors), 32):
-            for cosines in self.index.cosines(self.vectors[start : start + 32]):
-                rows = np.argpartition(cosines, -count)[-count:]
-                rows = rows[np.lexsort((rows, cosines[rows]))[::-1]]
-                yield float(cosines[rows[0]]), list(dict.fromkeys(owners[row] for row in rows))
+        for cosines in self.index.cosines(vectors) if count else ():
+            rows = np.argpartition(cosines, -count)[-count:]
+            rows = rows[np.lexsort((rows, cosines[rows]))[::-1]]
+            facts = dict.fromkeys(owners[row] for row in rows.tolist())
+            yield float(cosines[rows[0]]), list(facts)[:limit]
 
     def _by_name(self) -> Iterable[IndexedFact]:
         sharing = self.index.sharing_rare_words(" ".join(self._windows)).most_common(32)
@@ -130,6 +144,23 @@ class Search:
 
     def _nearness(self, indexed: IndexedFact) -> tuple[float, int]:
         return float(self.cosines(indexed).max()), indexed.rows.start
+
+
+def later_windows(index: IndexView, conversation: Conversation) -> Pausing[list[str]]:
+    """A tool's output may be long, so only the parts with a fact's rare words are read."""
+    weights: dict[str, float] = {}
+    parts = (window for text in conversation.results for window in windows(text, QUESTION_TOKENS))
+    for number, window in enumerate(parts, start=1):
+        weights[window] = max(index.sharing_rare_words(window).values(), default=0)
+        if number % _AT_ONCE == 0:
+            yield PAUSE
+    best = sorted(weights, key=weights.__getitem__, reverse=True)[:_LATER_WINDOWS]
+    return [window for window in best if weights[window]]
+
+
+def _searched_alone(texts: Sequence[str]) -> set[str]:
+    """Of very many sentences, the questions and then the last ones."""
+    return set(sorted(dict.fromkeys(texts), key=lambda text: text.endswith("?"))[-_SENTENCES:])
 
 
 def asked_as_stored(index: IndexView, conversation: Conversation) -> list[IndexedFact]:

@@ -1,12 +1,10 @@
 """The routes of the server, and running it."""
 
-import signal
-import socket
+import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -21,7 +19,6 @@ from disco_edit.server.observer import Observer
 from disco_edit.server.proxy import Proxy
 from disco_edit.server.replies import ApiError, json_response
 
-_GRACE_SECONDS = 25  # for running requests, inside the 30 that Kubernetes allows
 _CONSOLE = {
     "/": ("index.html", "text/html"),
     "/console.js": ("console.js", "text/javascript"),
@@ -33,13 +30,18 @@ _POLICY = "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors '
 def create_app(
     endpoints: LocalModel | Proxy, memory: Memory, observer: Observer, keys: Keys, max_requests: int
 ) -> FastAPI:
+    idle = threading.Event()
+
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        yield
-        await endpoints.close()
+        with memory.replica.following(idle):
+            yield
+            await endpoints.close()
 
     app = FastAPI(lifespan=lifespan, openapi_url=None, redirect_slashes=False)
-    app.add_middleware(Guard, keys=keys, max_requests=max_requests, metrics=observer.metrics)
+    app.add_middleware(
+        Guard, keys=keys, max_requests=max_requests, metrics=observer.metrics, idle=idle
+    )
     app.include_router(fact_routes(memory, observer, endpoints.recalled))
 
     @app.post("/v1/chat/completions")
@@ -62,7 +64,7 @@ def create_app(
         return json_response({"status": "ok"})
 
     @app.get("/metrics")
-    def metrics() -> Response:
+    async def metrics() -> Response:
         return Response(generate_latest(observer.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     @app.exception_handler(HTTPException)
@@ -81,14 +83,3 @@ def create_app(
 def _static(name: str, kind: str) -> Callable[[], Response]:
     content = (Path(__file__).parent / "console" / name).read_bytes()
     return lambda: Response(content, 200, {"content-security-policy": _POLICY}, kind)
-
-
-def run(app: FastAPI, listening: socket.socket) -> None:
-    """Serve until SIGTERM or Ctrl-C. There is no access log, since an address may hold a query."""
-    config = uvicorn.Config(
-        app, log_level="warning", ws="none", timeout_graceful_shutdown=_GRACE_SECONDS
-    )
-    server = uvicorn.Server(config)
-    for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises it again after it has stopped
-        signal.signal(number, server.handle_exit)
-    server.run([listening])

@@ -8,6 +8,7 @@ from pydantic_core import from_json
 from disco_edit.core.errors import field_name
 from disco_edit.core.messages import Message
 from disco_edit.server.replies import ApiError, Json
+from disco_edit.server.sizes import refuse_crowded
 
 Body = TypeVar("Body", bound=BaseModel)
 
@@ -41,6 +42,7 @@ _IGNORED = {
 
 
 def json_object(body: bytes) -> Json:
+    refuse_crowded(body)
     try:
         fields = from_json(body, allow_inf_nan=False, cache_strings=False)
     except ValueError as error:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import threading
 from collections import Counter
 from contextlib import AsyncExitStack
 from time import perf_counter
@@ -10,16 +11,16 @@ from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from disco_edit.core.pauses import BACKGROUND, Background
 from disco_edit.server.access import Keys, Level
 from disco_edit.server.observer import Metrics
 from disco_edit.server.replies import ApiError, event
+from disco_edit.server.sizes import Bodies
 
 logger = logging.getLogger(__name__)
 
-MAX_BODY = 8 * 2**20
 PUBLIC_PATHS = "/", "/console.js", "/console.css", "/health"
 _WITHOUT_V1 = "/chat/completions", "/completions", "/embeddings", "/models"
-_BODY_SECONDS = 30
 _CLIENT_LEFT = 499  # nginx's status for it, which only the metrics show
 
 
@@ -35,11 +36,17 @@ class Guard:
     """A handler finds the body in `request.state.body`, and is cancelled if its client leaves.
 
     `request.state.scope` is the scope whose facts the client may get.
-    What it puts on `request.state.cleanup` is closed however the request ends.
+    What it puts on `request.state.cleanup` is closed however the request ends. An operator's
+    request is background work, which gives way to questions, and stops when the request ends.
     """
 
-    def __init__(self, app: ASGIApp, keys: Keys, max_requests: int, metrics: Metrics) -> None:
+    def __init__(
+        self, app: ASGIApp, keys: Keys, max_requests: int, metrics: Metrics, idle: threading.Event
+    ) -> None:
+        """`idle` is set while no question is being answered."""
         self._app, self._keys, self._max_requests, self._metrics = app, keys, max_requests, metrics
+        self._idle, self._bodies = idle, Bodies()
+        idle.set()
         self._running: Counter[Level] = Counter()
         """Counted by level, so that a full queue does not lock the operator out."""
         metrics.running.set_function(lambda: self._running[Level.ASK])
@@ -85,16 +92,25 @@ class Guard:
         async with AsyncExitStack() as cleanup:
             request.state.cleanup, request.state.started = cleanup, perf_counter()
             if request.method == "POST" and level != Level.PUBLIC:
-                if self._running[level] >= self._max_requests:
-                    full = f"The server has its limit of {self._max_requests} requests. Try again."
-                    raise ApiError(429, full, code="rate_limit_exceeded")
-                self._running[level] += 1
-                cleanup.callback(self._running.subtract, [level])
-                try:
-                    request.state.body = await asyncio.wait_for(_body(request), _BODY_SECONDS)
-                except asyncio.TimeoutError:
-                    raise ApiError(408, f"The body took over {_BODY_SECONDS} seconds.") from None
+                self._refuse_if_full(level)
+                request.state.body = await self._bodies.read(request)
+                self._refuse_if_full(level)  # a client that is slow to send holds no place
+                self._count(level, 1)
+                cleanup.callback(self._count, level, -1)
+            background = Background(self._idle) if level == Level.ADMIN else None
+            cleanup.callback(BACKGROUND.reset, BACKGROUND.set(background))
+            if background:
+                cleanup.callback(background.abandon)
             await self._until_disconnect(request, send)
+
+    def _refuse_if_full(self, level: Level) -> None:
+        if self._running[level] >= self._max_requests:
+            full = f"The server has its limit of {self._max_requests} requests. Try again."
+            raise ApiError(429, full, code="rate_limit_exceeded")
+
+    def _count(self, level: Level, change: int) -> None:
+        self._running[level] += change
+        (self._idle.clear if self._running[Level.ASK] else self._idle.set)()
 
     async def _until_disconnect(self, request: Request, send: Send) -> None:
         async def disconnect() -> None:
@@ -113,15 +129,3 @@ class Guard:
         if handler.cancelled():
             raise ClientDisconnect
         handler.result()
-
-
-async def _body(request: Request) -> bytes:
-    too_large = ApiError(413, f"The body has over {MAX_BODY // 2**20} MiB, which is the limit.")
-    if int(request.headers.get("content-length", 0)) > MAX_BODY:
-        raise too_large
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MAX_BODY:
-            raise too_large
-    return bytes(body)

@@ -2,6 +2,7 @@
 
 from collections import deque
 from datetime import datetime, timezone
+from time import monotonic
 from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
@@ -45,6 +46,9 @@ class Metrics:
         )
         self.running = Gauge("disco_edit_running", "Questions that wait or run.", registry=own)
         self.facts = Gauge("disco_edit_facts", "The stored facts.", registry=own)
+        self.age = Gauge(
+            "disco_edit_facts_age_seconds", "The time since the file was last read.", registry=own
+        )
 
 
 class Logged(NamedTuple):
@@ -59,7 +63,8 @@ class Observer:
     def __init__(self, memory: Memory, hit_log: bool) -> None:
         self._memory, self.metrics = memory, Metrics()
         self.log: deque[Logged] | None = deque(maxlen=_LOGGED) if hit_log else None
-        self.metrics.facts.set_function(memory.store.count)
+        self.metrics.facts.set_function(lambda: len(memory.replica.index.by_id))
+        self.metrics.age.set_function(lambda: monotonic() - memory.replica.read_at)
 
     def asked(self, query: Query) -> None:
         self.metrics.answers.labels(str(bool(query.facts)).lower()).inc()

@@ -157,8 +157,9 @@ class Proxy:
             """The reply cannot be changed, so it only names the outdated values that it has."""
 
             def seen(_: Backend) -> Steps[list[Correction]]:
-                yield from ()
-                found = watch_of(watched, self._memory).sightings(text) if watched else ()
+                if not watched:
+                    return []
+                found = yield from watch_of(watched, self._memory).reading_all(text)
                 return [Correction(one.fact, text[one.start : one.end], False) for one in found]
 
             caught = await self._worker.submit(request, seen).result() if text else []

@@ -5,8 +5,8 @@ import os
 import sqlite3
 import threading
 import warnings
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -19,6 +19,10 @@ _WAIT_SECONDS = 60  # for another process's write
 
 class StoreError(InputError):
     """The file cannot be read or written, whatever was asked of it."""
+
+
+class LockedError(StoreError):
+    """Another connection holds the file."""
 
 
 class State(NamedTuple):
@@ -34,29 +38,20 @@ class Database:
     """Threads and processes may share it. A write is on the disk when its method returns.
 
     Queries always see the current format. A file in an earlier one is read through a migrated
-    copy in RAM, until the first write migrates the file itself.
+    copy in RAM, until the first write migrates the file itself. A file that is renamed or linked
+    into the path's place is opened at the next transaction.
     """
+
+    after_write: Callable[[], None] | None = None
+    """It is called after each commit, before the next write of this object can begin."""
 
     def __init__(self, path: Path | None, create_for: str | None = None) -> None:
         """Open a file, or for None a store in RAM. `create_for` names a new memory's encoder."""
-        self.path, self.name = path and Path(os.path.realpath(path)), str(path or "the memory")
+        self.name, self._link = str(path or "the memory"), path and path.absolute()
         if path and not create_for and not os.access(path, os.F_OK):
             raise InputError(f"{path}: no such memory. Check the path, or add a fact to make one.")
-        self._lock = threading.RLock()
-        with self._errors():
-            self._refuse_foreign_log()
-            self._file = self._db = sqlite3.connect(
-                self.path or ":memory:",
-                timeout=_WAIT_SECONDS,
-                isolation_level=None,
-                check_same_thread=False,
-            )
-            self._copied_at: int | None = None
-            try:
-                self._open(create_for)
-            except BaseException:
-                self._close()
-                raise
+        self._lock, self._wait, self._opening = threading.RLock(), _WAIT_SECONDS, ""
+        self._connect(create_for)
 
     def __del__(self) -> None:
         if hasattr(self, "_file"):
@@ -69,16 +64,31 @@ class Database:
             if self._file.in_transaction:
                 yield
                 return
+            if self.is_replaced():
+                self._reconnect()
             with self._file_transaction(write):
                 if write:
                     schema.migrate(self._file)
                 self._follow_file()
                 yield
+            if write and self.after_write:
+                self.after_write()
+
+    def is_replaced(self) -> bool:
+        """Whether the path names another file than the open one. If it names none, that stays."""
+        return self._identity_now() not in (None, self._identity)
+
+    def never_wait(self) -> None:
+        """From now on, a locked file gives a `LockedError` at once."""
+        self._wait = 0
+        self._pragma("busy_timeout = 0")
 
     def state(self) -> State:
         if not (rows := self.query("SELECT encoder, model, edition, revision FROM state")):
             raise self.damaged("its encoder is not recorded")
-        return State(*rows[0])
+        state = State(*rows[0])
+        # Two copies of one file may have reached the same revision by different writes.
+        return state._replace(edition=f"{state.edition}{self._opening}")
 
     def erase_remnants(self) -> None:
         """Rewrite the file. `secure_delete` misses the copies that moving a row has left behind."""
@@ -101,6 +111,46 @@ class Database:
     def query(self, sql: str, *values: object) -> list[Any]:
         with self.transaction():
             return self._db.execute(sql, values).fetchall()
+
+    def _connect(self, create_for: str | None = None) -> None:
+        identity = self._identity_now()
+        self.path = self._link and Path(os.path.realpath(self._link))
+        with self._errors():
+            self._refuse_foreign_log()
+            self._file = self._db = sqlite3.connect(
+                self.path or ":memory:",
+                timeout=self._wait,
+                isolation_level=None,
+                check_same_thread=False,
+            )
+            self._copied_at: int | None = None
+            self._identity = identity or self._identity_now()
+            try:
+                self._open(create_for)
+            except BaseException:
+                self._close()
+                raise
+
+    def _reconnect(self) -> None:
+        """If the new file is refused, the old one stays open, and the next call tries again."""
+        before = dict(vars(self))
+        try:
+            self._connect()
+        except BaseException as error:
+            vars(self).update(before)
+            if type(error) is InputError:  # it is no fault of what was asked
+                raise StoreError(*error.args) from error
+            raise
+        self._opening = uuid4().hex
+        before["_db"].close()
+        before["_file"].close()
+
+    def _identity_now(self) -> tuple[int, int] | None:
+        with suppress(OSError):
+            if self._link:
+                found = self._link.stat()
+                return found.st_dev, found.st_ino
+        return None
 
     @contextmanager
     def _file_transaction(self, write: bool = False) -> Iterator[None]:
@@ -166,7 +216,9 @@ class Database:
                 raise self.damaged("its end is cut off")
         if (verdict := self._pragma("quick_check(1)")) != "ok":
             raise self.damaged(str(verdict).splitlines()[-1])
-        self.state()
+        with self._file_transaction():
+            self._follow_file()
+            self.state()
 
     def _pragma(self, name: str) -> Any:
         return self._file.execute(f"PRAGMA {name}").fetchall()[0][0]
@@ -176,7 +228,8 @@ class Database:
         try:
             yield
         except sqlite3.OperationalError as error:
-            raise StoreError(f"{self.name}: cannot use the memory: {error}.") from error
+            kind = LockedError if "locked" in str(error) else StoreError
+            raise kind(f"{self.name}: cannot use the memory: {error}.") from error
         except (sqlite3.DatabaseError, json.JSONDecodeError) as error:
             raise StoreError(
                 f"{self.name}: damaged, or not a disco-edit memory ({error}). "

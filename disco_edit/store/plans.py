@@ -17,6 +17,7 @@ from disco_edit.core.facts import (
     normalised,
     omitted_fields,
 )
+from disco_edit.core.pauses import giving_way
 from disco_edit.core.text import mentions
 from disco_edit.store.store import Change, Plan, Store
 
@@ -77,7 +78,7 @@ def plan_import(
     plan = Plan([], path=path.resolve().as_uri() if path else None)
     with store.transaction():
         rows, origins = [], {}
-        for fact in facts:
+        for fact in giving_way(facts):
             origin = _origin(fact, store)
             fact = inheriting(fact, origin, ("subject", *REACH))
             if origin and store.among("in_use", [origin.id]):
@@ -90,9 +91,9 @@ def plan_import(
                 origins[identity(fact)] = later[-1]
             rows.append(fact)
         latest, skipped = _latest(rows)
-        listed, taken = {identity(fact) for fact, _ in latest}, set[int]()
+        listed, taken = {identity(fact) for fact, _ in giving_way(latest)}, set[int]()
         stored = _Alike(store)
-        for fact, sources in latest:
+        for fact, sources in giving_way(latest):
             # A stored fact that has a row of its own is no version of any other row.
             origin, alike = origins.get(identity(fact)), stored.candidates(fact)
             free = {
@@ -162,7 +163,7 @@ def _latest(
 ) -> tuple[list[tuple[Fact, tuple[str | None, ...]]], list[tuple[Fact, Fact]]]:
     """The last version of each fact with the sources that have it, and the versions left out."""
     seen, groups = _Alike(), dict[tuple[str | None, ...], list[Fact]]()
-    for fact in facts:
+    for fact in giving_way(facts):
         loose = (old for old in seen.candidates(fact) if not fact.id and _names_subject(old, fact))
         earlier = (group := seen.group(fact)).get(_subject(fact)) or next(loose, None)
         before = groups.pop(identity(group.pop(_subject(earlier)))) if earlier else []

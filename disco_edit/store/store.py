@@ -15,6 +15,7 @@ from uuid import uuid4
 from disco_edit.core.errors import InputError
 from disco_edit.core.facts import FIELDS, LISTS, Fact, identity, normalised
 from disco_edit.core.files import cache_dir
+from disco_edit.core.pauses import giving_way
 from disco_edit.store import schema
 from disco_edit.store.database import Database
 
@@ -62,6 +63,12 @@ class Plan:
 class Store(Database):
     _offered_model: str | None = None
 
+    def reader(self) -> "Store":
+        """A second connection to the file, which waits for no lock."""
+        other = Store(self._link)
+        other.never_wait()
+        return other
+
     def facts(self) -> list[Fact]:
         """Oldest first."""
         return self.facts_from("in_use ORDER BY revision")
@@ -69,7 +76,8 @@ class Store(Database):
     def facts_from(self, rows: str, *values: object) -> list[Fact]:
         """`rows` is what follows FROM in a query."""
         with self.transaction():  # it reports a list that does not parse as damage
-            return list(map(_fact, self.query(f"SELECT {schema.FACT} FROM {rows}", *values)))
+            found = self.query(f"SELECT {schema.FACT} FROM {rows}", *values)
+            return list(map(_fact, giving_way(found)))
 
     def among(self, table: str, ids: Iterable[int]) -> list[Fact]:
         return self.facts_from(f"{table} WHERE id IN {schema.LIST} ORDER BY id", as_list(ids))
@@ -93,7 +101,11 @@ class Store(Database):
         """The facts written after a revision, oldest first, and their vectors if they have any."""
         query = f"SELECT {schema.FACT}, vector FROM in_use WHERE revision > ? ORDER BY revision"
         with self.transaction():
-            return [(_fact(row), vectors) for *row, vectors in self.query(query, revision)]
+            rows = giving_way(self.query(query, revision))
+            return [(_fact(row), vectors) for *row, vectors in rows]
+
+    def count_since(self, revision: int) -> int:
+        return int(self.query("SELECT COUNT(*) FROM in_use WHERE revision > ?", revision)[0][0])
 
     def get(self, fact_id: int, table: str = "in_use") -> Fact:
         if not (found := self.facts_from(f"{table} WHERE id = ?", str(fact_id))):
@@ -127,8 +139,9 @@ class Store(Database):
                 self.query("UPDATE state SET model = IFNULL(model, ?)", self._offered_model)
             sources = {source for one in (*plan.changes, *plan.unchanged) for source in one.sources}
             write, now = self.start_write(_common(sources), path=plan.path)
-            done = [self._put(change, vectors[change.fact], now) for change in plan.changes]
-            opened = [claim for one in (*done, *plan.unchanged) for claim in self.claim(write, one)]
+            done = [self._put(one, vectors[one.fact], now) for one in giving_way(plan.changes)]
+            claiming = giving_way((*done, *plan.unchanged))
+            opened = [claim for one in claiming for claim in self.claim(write, one)]
             closed = [claim for one in done for claim in self.succeed(one)]
             unlink = f"UPDATE versions SET replaced_by = NULL WHERE id IN {schema.LIST}"
             self.query(unlink, as_list(fact.id for fact in plan.removed))

@@ -11,6 +11,7 @@ from disco_edit import Editor, Fact, InputError, Memory
 from disco_edit.answering.backend import generate, results
 from disco_edit.answering.corrections import outdated_value
 from disco_edit.core.messages import Conversation
+from disco_edit.core.pauses import finished
 from disco_edit.decoding.engine import Engine
 from disco_edit.decoding.pairs import Pair
 from disco_edit.decoding.requests import GenerationParams
@@ -174,12 +175,12 @@ def test_how_a_text_arrives_changes_nothing_and_no_final_text_is_taken_back(text
 
     streamed, found, shown = watch(), [], 0
     for end in range(0, len(text) + size, size):
-        while seen := streamed.read(text[:end], end >= len(text)):
+        while seen := finished(streamed.reading(text[:end], end >= len(text))):
             assert seen.start >= shown
             found.append(seen)
             streamed.read_to = seen.end
         shown = max(shown, streamed.final_to)
-    assert found == list(watch().sightings(text))
+    assert found == finished(watch().reading_all(text))
 
 
 @pytest.mark.parametrize(
@@ -234,7 +235,8 @@ def test_a_common_word_as_an_outdated_value_leaves_ordinary_replies_alone():
     ]
     for message, reply, caught in replies:
         watch = memory.watch(Conversation.of(message), memory.recall(message), None)
-        assert [reply[one.start : one.end] for one in watch.sightings(reply)] == caught, reply
+        seen = finished(watch.reading_all(reply))
+        assert [reply[one.start : one.end] for one in seen] == caught, reply
 
 
 @pytest.mark.parametrize(

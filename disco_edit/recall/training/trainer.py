@@ -24,11 +24,11 @@ from disco_edit.recall.judge import (
     read_adapter,
     save_adapter,
 )
-from disco_edit.recall.memory import Track
 from disco_edit.recall.training import mixture
 from disco_edit.recall.training.calibration import fit_ranker
 from disco_edit.recall.training.examples import JudgeExample
 from disco_edit.recall.training.groups import Group, written_groups
+from disco_edit.recall.vectors import Track
 
 RANK = 48
 
