@@ -19,7 +19,7 @@ from disco_edit.core.errors import InputError, one_line
 from disco_edit.core.files import BUNDLED, replacing
 from disco_edit.core.pauses import Pausing, giving_way
 from disco_edit.devices import batches_by_length
-from disco_edit.kernels import tune
+from disco_edit.kernels import computes_in_bfloat16, tune
 from disco_edit.recall.batching import Batcher
 from disco_edit.recall.features import EVIDENCE, FEATURES, Encoded, Featurizer, JudgeInput
 
@@ -120,6 +120,14 @@ def _first_token(_: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]
     return tuple(states[:, :1] for states in inputs)
 
 
+def _multiply_in_bfloat16(model: nn.Module) -> None:
+    """The sums and norms stay in float32, so a score moves by about 0.01 at most."""
+    for layer in model.modules():
+        if isinstance(layer, nn.Linear):
+            layer.bfloat16().register_forward_pre_hook(lambda _, inputs: inputs[0].bfloat16())
+            layer.register_forward_hook(lambda _, inputs, output: output.float())
+
+
 def save_adapter(path: Path, base: str, tensors: Mapping[str, Tensor]) -> None:
     """The tensors are the new weights by name, and `NAME.down` and `NAME.up` for each layer."""
     halves = {name: tensor.detach().half().cpu().contiguous() for name, tensor in tensors.items()}
@@ -157,6 +165,8 @@ class Judge:
             self._model.load_state_dict(self._model.state_dict() | tensors)
         except (KeyError, RuntimeError) as error:
             raise InputError(f"{adapter}: does not fit {base!r} ({one_line(error)}).") from error
+        if device.type == "cpu" and computes_in_bfloat16(device):
+            _multiply_in_bfloat16(self._model.bert.encoder)
         tune(self._model.to(device))
         self._lock = threading.Lock()  # a tokenizer serves one thread at a time
         self._batcher = Batcher[JudgeInput, Verdict](str)
