@@ -169,7 +169,9 @@ def as_text(turn: Mapping[str, Any]) -> Message:
         listed = items if isinstance(items, list) else []
         return [item.get(name) for item in listed if isinstance(item, Mapping)]
 
-    content, functions = turn.get("content"), field(turn.get("tool_calls"), "function")
+    if isinstance(content := turn.get("content"), str) and not turn.get("tool_calls"):
+        return {"role": str(turn.get("role")), "content": content}
+    functions = field(turn.get("tool_calls"), "function")
     texts = content, *field(content, "text"), *field(functions, "arguments")
     said = "\n".join(text for text in texts if isinstance(text, str))
     return {"role": str(turn.get("role")), "content": said}

@@ -13,8 +13,7 @@ from disco_edit.devices import batches_by_length
 Input = TypeVar("Input")
 Output = TypeVar("Output")
 
-_PIECE = 448  # tokens, which is about what the judge reads for one short question
-_SHARED = 4 * _PIECE
+_SHARED = 1536  # tokens
 _LONGEST = 256  # the models cut a text at about this many tokens
 
 
@@ -32,16 +31,17 @@ class _Call(Generic[Input, Output]):
 class Batcher(Generic[Input, Output]):
     """A short call pauses once. The first to go on runs the others of its thread with its own."""
 
-    def __init__(self, text_of: Callable[[Input], str]) -> None:
-        self._text_of, self._thread = text_of, threading.local()
+    def __init__(self, piece: int) -> None:
+        """A `piece` of this many tokens should take no longer than a short question does."""
+        self._piece, self._thread = piece, threading.local()
 
     def outputs(
         self, model: Callable[[Sequence[Input]], Sequence[Output]], inputs: Sequence[Input]
     ) -> Pausing[list[Output]]:
-        sizes = [estimated_tokens(self._text_of(one)) for one in inputs]
-        if sum(sizes) > _PIECE:
+        sizes = [estimated_tokens(str(one)) for one in inputs]
+        if sum(sizes) > self._piece:
             found: dict[int, Output] = {}
-            for piece in batches_by_length(sizes, _PIECE):
+            for piece in batches_by_length(sizes, self._piece):
                 yield PAUSE
                 found.update(zip(piece, model([inputs[number] for number in piece]), strict=True))
             return [found[number] for number in range(len(inputs))]

@@ -28,7 +28,7 @@ _UNRELATED = (
     "Our goalkeeper broke her wrist.",
 )
 _LOADING = {"use_safetensors": True, "use_kernels": False}
-_BATCH_TOKENS = 1024
+_BATCH_TOKENS, _PIECE_TOKENS = 1024, 160
 _DEFAULT_LENGTH = 256  # the tokens that the default encoder reads
 
 Vectors = NDArray[np.float32]
@@ -85,7 +85,7 @@ class Encoder:
                 f"as sentence_model_name or --sentence_model. ({one_line(error)[:400]})"
             ) from error
         tune(self._model)
-        self._batcher = Batcher[str, Vectors](str)
+        self._batcher = Batcher[str, Vectors](_PIECE_TOKENS)
 
     @cached_property
     def width(self) -> int:

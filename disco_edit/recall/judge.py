@@ -32,7 +32,7 @@ RANKER = "ranker"
 Need = Literal["none", "answer", "yes-no", "reverse", "infer"]
 NEEDS: tuple[Need, ...] = get_args(Need)
 
-_BATCH_TOKENS = 1024
+_BATCH_TOKENS, _PIECE_TOKENS = 1024, 384
 
 
 @dataclass(frozen=True)
@@ -169,7 +169,7 @@ class Judge:
             _multiply_in_bfloat16(self._model.bert.encoder)
         tune(self._model.to(device))
         self._lock = threading.Lock()  # a tokenizer serves one thread at a time
-        self._batcher = Batcher[JudgeInput, Verdict](str)
+        self._batcher = Batcher[JudgeInput, Verdict](_PIECE_TOKENS)
 
     def judging(self, pairs: Sequence[JudgeInput]) -> Pausing[list[Verdict]]:
         return self._batcher.outputs(self, pairs)

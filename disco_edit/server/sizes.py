@@ -2,6 +2,7 @@
 
 import asyncio
 
+import numpy as np
 from starlette.requests import Request
 
 from disco_edit.server.replies import ApiError
@@ -49,12 +50,17 @@ class Bodies:
 def refuse_crowded(body: bytes) -> None:
     """Parsed, an empty message takes a hundred times its size. What strings hold is not counted."""
     if len(body) > 2 * MAX_OBJECTS and _is_crowded(body):
-        unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
-        too_many = unescaped.count(b'"') > 4 * MAX_VALUES  # a value and its key have four
+        unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in body else body
+        too_many = _count(unescaped, b'"') > 4 * MAX_VALUES  # a value and its key have four
         if too_many or _is_crowded(b"".join(unescaped.split(b'"')[::2])):
             limit = f"{MAX_OBJECTS} objects and lists, or {MAX_VALUES} values"
             raise ApiError(413, f"The body has over {limit}, which is the limit.")
 
 
 def _is_crowded(text: bytes) -> bool:
-    return text.count(b"{") + text.count(b"[") > MAX_OBJECTS or text.count(b",") > MAX_VALUES
+    return _count(text, b"{[") > MAX_OBJECTS or _count(text, b",") > MAX_VALUES
+
+
+def _count(text: bytes, marks: bytes) -> int:
+    """NumPy is several times as fast as `bytes.count`, and lets other threads run."""
+    return sum(int(np.count_nonzero(np.frombuffer(text, np.uint8) == mark)) for mark in marks)
