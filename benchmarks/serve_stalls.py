@@ -202,7 +202,7 @@ def main() -> None:
             if any(word in name for word in flags.only):
                 with load(url) as statuses:
                     rows.append([name, *figures(ask(), idle), " ".join(sorted(statuses or ()))])
-                note("\t".join(rows[-1]))
+                note(", ".join(filter(None, rows[-1])))
         rows.append(["nothing, at the end", *figures(ask(), idle), ""])
     seconds, size = idle[:, 0].mean(), idle[:, 1].max() / 2**20
     title = f"N = {len(questions)}. Idle: {1000 * seconds:.0f} ms and {size:.0f} MiB"

@@ -1,24 +1,29 @@
 """The calls of the gate's models: a long one runs in pieces, and short ones run together."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Generic, TypeVar
 
-from disco_edit.core.pauses import PAUSE, Pausing
+from disco_edit.core.pauses import BACKGROUND, PAUSE, Pausing, giving_way
 from disco_edit.core.text import tokens
 from disco_edit.devices import batches_by_length
 
 Input = TypeVar("Input")
 Output = TypeVar("Output")
 
-_SHARED = 1536  # tokens
+_BATCH, _IN_BACKGROUND, _SHARED = 1024, 320, 1536  # tokens
 _LONGEST = 256  # the models cut a text at about this many tokens
 
 
 def estimated_tokens(text: str) -> int:
     return min(max(len(tokens(text)), len(text) // 5) + 2, _LONGEST)
+
+
+def batches(lengths: Sequence[int]) -> Iterator[list[int]]:
+    """A question shares the cores with a batch of background work, so that is a small one."""
+    return giving_way(batches_by_length(lengths, _IN_BACKGROUND if BACKGROUND.get() else _BATCH))
 
 
 @dataclass(eq=False)

@@ -13,11 +13,10 @@ from transformers import AutoModel, AutoTokenizer
 from disco_edit.caching import digest, fingerprint, load_tensor, store_tensor
 from disco_edit.core.errors import InputError, one_line
 from disco_edit.core.files import SURROGATE
-from disco_edit.core.pauses import Pausing, giving_way
-from disco_edit.devices import batches_by_length
+from disco_edit.core.pauses import Pausing
 from disco_edit.kernels import tune
 from disco_edit.recall import DEFAULT_ENCODER
-from disco_edit.recall.batching import Batcher, estimated_tokens
+from disco_edit.recall.batching import Batcher, batches, estimated_tokens
 
 _UNRELATED = (
     "How often should basil be watered?",
@@ -28,7 +27,7 @@ _UNRELATED = (
     "Our goalkeeper broke her wrist.",
 )
 _LOADING = {"use_safetensors": True, "use_kernels": False}
-_BATCH_TOKENS, _PIECE_TOKENS = 1024, 160
+_PIECE_TOKENS = 160
 _DEFAULT_LENGTH = 256  # the tokens that the default encoder reads
 
 Vectors = NDArray[np.float32]
@@ -94,10 +93,11 @@ class Encoder:
     def embed(self, texts: Sequence[str]) -> Tensor:
         """Unit vectors, so that a dot product is a cosine: (texts, size), on the CPU."""
         _refuse_broken(texts)
-        batches = list(batches_by_length(list(map(estimated_tokens, texts)), _BATCH_TOKENS))
-        parts = [self._model([texts[n] for n in batch]) for batch in giving_way(batches)]
-        order = torch.tensor([number for batch in batches for number in batch]).argsort()
-        return torch.cat(parts).float().cpu()[order] if parts else torch.zeros(0, self.width)
+        parts, order = [], []
+        for batch in batches(list(map(estimated_tokens, texts))):
+            parts.append(self._model([texts[number] for number in batch]).float().cpu())
+            order += batch
+        return torch.cat(parts)[np.argsort(order)] if parts else torch.zeros(0, self.width)
 
     def embedding(self, texts: Sequence[str]) -> Pausing[Vectors]:
         _refuse_broken(texts)  # here, so that it cannot fail the others in its batch

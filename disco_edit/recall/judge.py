@@ -17,10 +17,9 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from disco_edit.core.errors import InputError, one_line
 from disco_edit.core.files import BUNDLED, replacing
-from disco_edit.core.pauses import Pausing, giving_way
-from disco_edit.devices import batches_by_length
+from disco_edit.core.pauses import Pausing
 from disco_edit.kernels import computes_in_bfloat16, tune
-from disco_edit.recall.batching import Batcher
+from disco_edit.recall.batching import Batcher, batches
 from disco_edit.recall.features import EVIDENCE, FEATURES, Encoded, Featurizer, JudgeInput
 
 BASE_MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -32,7 +31,7 @@ RANKER = "ranker"
 Need = Literal["none", "answer", "yes-no", "reverse", "infer"]
 NEEDS: tuple[Need, ...] = get_args(Need)
 
-_BATCH_TOKENS, _PIECE_TOKENS = 1024, 384
+_PIECE_TOKENS = 384
 
 
 @dataclass(frozen=True)
@@ -179,8 +178,7 @@ class Judge:
         with self._lock:
             encoded = [self._model.featurize(pair) for pair in pairs]
         logits = torch.zeros(len(pairs), len(NEEDS) + 1)
-        lengths = [len(pair.ids) for pair in encoded]
-        for batch in giving_way(batches_by_length(lengths, _BATCH_TOKENS)):
+        for batch in batches([len(pair.ids) for pair in encoded]):
             logits[batch] = self._model([encoded[number] for number in batch]).cpu()
         rows = zip(logits[:, :-1].softmax(1).tolist(), logits[:, -1].tolist(), strict=True)
         return [Verdict(dict(zip(NEEDS, row, strict=True)), foreign < 0) for row, foreign in rows]

@@ -85,6 +85,7 @@ def run(app: Any, listening: socket.socket) -> None:
         signal.signal(number, server.handle_exit)
     sys.setswitchinterval(_SWITCH_SECONDS)
     gc.freeze()  # a collection that went through all that was imported would stop every request
+    gc.set_threshold(2000)  # the command raised it for its imports
     server.run([listening])
 
 

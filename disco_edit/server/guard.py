@@ -3,8 +3,10 @@
 import asyncio
 import logging
 import threading
+import traceback
 from collections import Counter
 from contextlib import AsyncExitStack
+from contextvars import copy_context
 from time import perf_counter
 
 from starlette.datastructures import Headers
@@ -77,7 +79,9 @@ class Guard:
                 await refusal.response()(scope, receive, sending)
             elif not complete:  # only a stream of events can fail after it has begun
                 await send({"type": "http.response.body", "body": event(refusal.body)})
+            traceback.clear_frames(error.__traceback__)  # they are in a cycle, and hold the body
         finally:
+            scope.get("state", {}).pop("body", None)
             route = getattr(scope.get("route"), "path", "other")
             self._metrics.requests.labels(route, status).inc()
             self._metrics.seconds.labels(route).observe(perf_counter() - started)
@@ -97,11 +101,7 @@ class Guard:
                 self._refuse_if_full(level)  # a client that is slow to send holds no place
                 self._count(level, 1)
                 cleanup.callback(self._count, level, -1)
-            background = Background(self._idle) if level == Level.ADMIN else None
-            cleanup.callback(BACKGROUND.reset, BACKGROUND.set(background))
-            if background:
-                cleanup.callback(background.abandon)
-            await self._until_disconnect(request, send)
+            await self._until_disconnect(request, send, level)
 
     def _refuse_if_full(self, level: Level) -> None:
         if self._running[level] >= self._max_requests:
@@ -112,17 +112,20 @@ class Guard:
         self._running[level] += change
         (self._idle.clear if self._running[Level.ASK] else self._idle.set)()
 
-    async def _until_disconnect(self, request: Request, send: Send) -> None:
+    async def _until_disconnect(self, request: Request, send: Send, level: Level) -> None:
         async def disconnect() -> None:
             while (await request.receive())["type"] != "http.disconnect":
                 pass
 
         never: asyncio.Queue[Message] = asyncio.Queue()
-        handler = asyncio.ensure_future(self._app(request.scope, never.get, send))
+        background, context = Background(self._idle), copy_context()
+        context.run(BACKGROUND.set, background if level == Level.ADMIN else None)
+        handler = context.run(asyncio.ensure_future, self._app(request.scope, never.get, send))
         tasks = handler, asyncio.ensure_future(disconnect())
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
+            background.abandon()  # cancelling does not stop a handler that runs in a thread
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)

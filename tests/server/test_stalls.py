@@ -16,7 +16,7 @@ from fastapi import FastAPI
 from fastapi.responses import StreamingResponse
 from scripted import Scripted
 
-from disco_edit.core.pauses import PAUSE
+from disco_edit.core.pauses import PAUSE, AbandonedError, give_way
 from disco_edit.server import sizes
 from disco_edit.server.connections import protocol
 from disco_edit.server.replies import ApiError
@@ -83,6 +83,27 @@ def test_questions_and_metrics_go_on_while_a_write_waits_for_a_reader(serve, ups
         reader.rollback()
         assert write.result().status_code == 200
     assert targets(http) == ["30 days"]
+
+
+def test_an_operators_work_stops_when_its_client_leaves(serve, upstream, memory, monkeypatch):
+    started, stopped = threading.Event(), threading.Event()
+
+    def endless(*_, **__):
+        started.set()
+        try:
+            for _ in range(3000):
+                time.sleep(0.01)
+                give_way()
+        except AbandonedError:
+            stopped.set()
+            raise
+
+    monkeypatch.setattr(memory, "put_import", endless)
+    with socket.create_connection(("127.0.0.1", serve(upstream).base_url.port)) as leaving:
+        head = "POST /facts/import?name=a.txt HTTP/1.1\r\nHost: localhost\r\nContent-Length: 14"
+        leaving.sendall(f"{head}\r\n\r\nSnow is black.".encode())
+        assert started.wait(30)
+    assert stopped.wait(20)
 
 
 def test_clients_that_are_slow_to_send_bar_no_question(serve, upstream, monkeypatch):
