@@ -51,7 +51,7 @@ class Batcher(Generic[Input, Output]):
                 found.update(zip(piece, model([inputs[number] for number in piece]), strict=True))
             return [found[number] for number in range(len(inputs))]
         waiting: list[_Call[Input, Output]] = vars(self._thread).setdefault("waiting", [])
-        waiting.append(own := _Call(inputs, sum(sizes)))
+        waiting.append(own := _Call[Input, Output](inputs, sum(sizes)))
         try:
             yield PAUSE
         finally:

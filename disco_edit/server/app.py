@@ -16,8 +16,10 @@ from disco_edit.server.facts import fact_routes
 from disco_edit.server.guard import Guard
 from disco_edit.server.local import LocalModel
 from disco_edit.server.observer import Observer
+from disco_edit.server.origins import CrossOrigin
 from disco_edit.server.proxy import Proxy
 from disco_edit.server.replies import ApiError, json_response
+from disco_edit.server.response_store import ResponseStore
 
 _CONSOLE = {
     "/": ("index.html", "text/html"),
@@ -42,6 +44,8 @@ def create_app(
     app.add_middleware(
         Guard, keys=keys, max_requests=max_requests, metrics=observer.metrics, idle=idle
     )
+    if keys.origins:
+        app.add_middleware(CrossOrigin, origins=keys.origins)
     app.include_router(fact_routes(memory, observer, endpoints.recalled))
 
     @app.post("/v1/chat/completions")
@@ -53,6 +57,14 @@ def create_app(
         return await endpoints.chat(request, edit=False)
 
     app.post("/v1/completions")(endpoints.complete)
+    app.state.responses = ResponseStore(has_scopes=bool(keys.scopes))
+    app.post("/v1/responses")(endpoints.respond)
+    app.post("/v1/responses/input_tokens")(endpoints.read_input)
+    app.post("/v1/responses/compact")(endpoints.read_input)
+    app.get("/v1/responses/{id}")(endpoints.stored)
+    app.delete("/v1/responses/{id}")(endpoints.stored)
+    app.get("/v1/responses/{id}/input_items")(endpoints.stored)
+    app.post("/v1/responses/{id}/cancel")(endpoints.stored)
     app.post("/v1/embeddings")(endpoints.other)
     app.get("/v1/models")(endpoints.other)
     app.get("/v1/models/{name:path}")(endpoints.other)

@@ -22,7 +22,7 @@ from disco_edit.server.sizes import Bodies
 logger = logging.getLogger(__name__)
 
 PUBLIC_PATHS = "/", "/console.js", "/console.css", "/health"
-_WITHOUT_V1 = "/chat/completions", "/completions", "/embeddings", "/models"
+_WITHOUT_V1 = "/chat/completions", "/completions", "/responses", "/embeddings", "/models"
 _CLIENT_LEFT = 499  # nginx's status for it, which only the metrics show
 
 
