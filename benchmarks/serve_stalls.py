@@ -1,6 +1,7 @@
 """A short question's time beside each kind of heavy work, as a ratio to its time on an idle server.
 
-The proxy's upstream answers at once, so that nothing hides the proxy's own time.
+The proxy's upstream answers at once, so that nothing hides the proxy's own time. The questions are
+asked in rounds, until the heavy request has been answered once or `--seconds` have passed.
 
     python benchmarks/serve_stalls.py
     python benchmarks/serve_stalls.py --model HuggingFaceTB/SmolLM2-135M-Instruct
@@ -33,8 +34,8 @@ HOTEL = Path(__file__).parent / "sets" / "hotel"
 CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"
 WORDS = (HOTEL / "facts.csv").read_text().replace('"', "").replace(".", "").split()
 
-Load = Callable[[str], AbstractContextManager[object]]
-"""Keeps a server at this address busy."""
+Load = Callable[[str], AbstractContextManager[set[str] | None]]
+"""Keeps a server at this address busy, and may give the statuses of its requests so far."""
 
 
 class Upstream(BaseHTTPRequestHandler):
@@ -108,14 +109,14 @@ def sending(route: str, body: Callable[[int], object], url: str) -> Iterator[set
 
 
 @contextmanager
-def locked(path: Path, url: str) -> Iterator[object]:
+def locked(path: Path, url: str) -> Iterator[None]:
     """Another program reads the file, so the server's write waits, and bars every new reader."""
     with closing(sqlite3.connect(path, isolation_level=None)) as reader:
         reader.execute("BEGIN")
         reader.execute("SELECT * FROM state").fetchall()
-        with sending("/facts", lambda _: {"prompt": "Snow is black."}, url) as statuses:
+        with sending("/facts", lambda _: {"prompt": "Snow is black."}, url):
             sleep(0.5)
-            yield statuses
+            yield
 
 
 @contextmanager
@@ -134,7 +135,7 @@ def loads(path: Path, local: bool) -> dict[str, Load]:
     empty, turn = {"messages": [{}] * (2**21 - 9)}, {"role": "user", "content": "Hi."}
     found = {"20,000 characters": partial(sending, CHAT, lambda n: chat(prose(20_000, n)))}
     if local:
-        found["a long reply"] = same(COMPLETIONS, {"prompt": "1, 2, 3, 4,", "max_tokens": 4000})
+        found["a long reply"] = same(COMPLETIONS, {"prompt": "1, 2, 3, 4,", "max_tokens": 1000})
         found["1,000 messages"] = same(CHAT, chat("", messages=[turn] * 1000))
         found["past the window"] = same(
             CHAT, chat("", messages=[turn | {"content": prose(9999)}] * 12)
@@ -166,12 +167,13 @@ def asked(http: httpx.Client, questions: list[str], process: psutil.Process) -> 
 
 
 def figures(beside: np.ndarray, idle: np.ndarray) -> list[str]:
-    """The ratio of the mean times with a 95% bootstrap interval, the worst ratio, and memory."""
+    """N and the ratios: of the mean times, with a 95% interval, of single times, and of memory."""
     (times, sizes), (idle_times, idle_sizes) = beside.T, idle.T
     drawn = np.random.default_rng(0).integers(len(times), size=(2000, len(times)))
     low, high = np.percentile(times[drawn].mean(1) / idle_times[drawn].mean(1), [2.5, 97.5])
     mean = f"{times.mean() / idle_times.mean():.2f} [{low:.2f}, {high:.2f}]"
-    return [mean, f"{(times / idle_times).max():.1f}", f"{sizes.max() / idle_sizes.max():.2f}"]
+    tail = (f"{ratio:.1f}" for ratio in np.percentile(times / idle_times, [95, 100]))
+    return [str(len(times)), mean, *tail, f"{sizes.max() / idle_sizes.max():.2f}"]
 
 
 def main() -> None:
@@ -179,6 +181,7 @@ def main() -> None:
     parser.add_argument("--model", help="without one, the proxy is measured")
     parser.add_argument("--questions", type=int, default=30)
     parser.add_argument("--only", nargs="+", default=[""], help="words in the names of the rows")
+    parser.add_argument("--seconds", type=float, default=120, help="for each row")
     flags = parser.parse_args()
 
     lines = (HOTEL / "questions.jsonl").read_text().splitlines()
@@ -201,12 +204,16 @@ def main() -> None:
         for name, load in loads(path, bool(flags.model)).items():
             if any(word in name for word in flags.only):
                 with load(url) as statuses:
-                    rows.append([name, *figures(ask(), idle), " ".join(sorted(statuses or ()))])
+                    end, rounds = perf_counter() + flags.seconds, [ask()]
+                    while statuses == set() and perf_counter() < end:
+                        rounds.append(ask())
+                    own = figures(np.vstack(rounds), np.vstack([idle] * len(rounds)))
+                    rows.append([name, *own, " ".join(sorted(statuses or ()))])
                 note(", ".join(filter(None, rows[-1])))
         rows.append(["nothing, at the end", *figures(ask(), idle), ""])
     seconds, size = idle[:, 0].mean(), idle[:, 1].max() / 2**20
-    title = f"N = {len(questions)}. Idle: {1000 * seconds:.0f} ms and {size:.0f} MiB"
-    print_table(title, ["beside", "mean time", "worst", "memory", "its statuses"], rows)
+    title = f"Idle: {1000 * seconds:.0f} ms and {size:.0f} MiB"
+    print_table(title, ["beside", "N", "mean time", "95%", "worst", "memory", "status"], rows)
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ class Guard:
     ) -> None:
         """`idle` is set while no question is being answered."""
         self._app, self._keys, self._max_requests, self._metrics = app, keys, max_requests, metrics
-        self._idle, self._bodies = idle, Bodies()
+        self._idle, self._bodies = idle, Bodies(idle)
         idle.set()
         self._running: Counter[Level] = Counter()
         """Counted by level, so that a full queue does not lock the operator out."""

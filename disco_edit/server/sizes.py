@@ -1,6 +1,7 @@
 """The limits on a body, which are checked before it takes the server's time or memory."""
 
 import asyncio
+import threading
 
 import numpy as np
 from starlette.requests import Request
@@ -12,11 +13,12 @@ MAX_OBJECTS, MAX_VALUES = 20_000, 400_000  # in a JSON body; a list counts as an
 _ALL_BODIES = 128 * 2**20  # of the requests in progress
 _SMALL = 2**16  # the bytes of each body that are not counted, so that large ones cannot bar it
 _BODY_SECONDS = 30
+_BYTES_A_SECOND = 16 * 2**20  # of a large body, while questions are being answered
 
 
 class Bodies:
-    def __init__(self) -> None:
-        self._held = 0
+    def __init__(self, idle: threading.Event) -> None:
+        self._idle, self._held = idle, 0
 
     async def read(self, request: Request) -> bytes:
         """Its size is counted until the request ends."""
@@ -44,6 +46,8 @@ class Bodies:
                 if self._held > _ALL_BODIES:
                     full = f"The server holds its limit of {_ALL_BODIES // 2**20} MiB. Try again."
                     raise ApiError(429, full, code="rate_limit_exceeded")
+                if not self._idle.is_set():
+                    await asyncio.sleep(len(chunk) / _BYTES_A_SECOND)
         return bytes(body)
 
 
