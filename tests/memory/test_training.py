@@ -19,7 +19,7 @@ from disco_edit.ingest.files import read_facts
 from disco_edit.recall import DEFAULT_ENCODER
 from disco_edit.recall.encoder import Encoder, load_encoder
 from disco_edit.recall.features import Evidence, JudgeInput, Passage
-from disco_edit.recall.judge import DEFAULT_ADAPTER, JudgeModel, default_judge, read_adapter
+from disco_edit.recall.judge import DEFAULT_ADAPTER, Judge, JudgeModel, default_judge, read_adapter
 from disco_edit.recall.training import mining, mixture, people, public, trainer
 from disco_edit.recall.training.calibration import _PENALTY, logistic_regression
 from disco_edit.recall.training.groups import written_groups
@@ -54,7 +54,7 @@ def little_data(data_dir, monkeypatch):
         monkeypatch.setattr(module, "read_questions", lambda name: read_questions(name)[:50])
 
 
-def test_the_judge_equals_its_base_model_under_pefts_lora():
+def test_the_judge_equals_its_base_model_under_pefts_lora(monkeypatch):
     assert DEFAULT_ADAPTER.stat().st_size < 5_000_000
     base, tensors = read_adapter(DEFAULT_ADAPTER)
     model = AutoModelForSequenceClassification.from_pretrained(base)
@@ -73,7 +73,10 @@ def test_the_judge_equals_its_base_model_under_pefts_lora():
         JudgeInput("Is it red?", Passage("It is blue."), "", Evidence(*[0.4] * 12)),
     ]
     featurize = JudgeModel(base).featurize
-    for pair, verdict in zip(pairs, default_judge(CPU)(pairs), strict=True):
+    fastest = default_judge(CPU)(pairs)
+    monkeypatch.setattr("disco_edit.recall.judge.computes_in_bfloat16", lambda _: False)
+    exact = Judge(DEFAULT_ADAPTER, CPU)(pairs)
+    for pair, verdict, rounded in zip(pairs, exact, fastest, strict=True):
         ids, segments, features, evidence = (
             torch.as_tensor(part)[None] for part in featurize(pair)
         )
@@ -84,6 +87,7 @@ def test_the_judge_equals_its_base_model_under_pefts_lora():
         logits[0] -= tensors["evidence_out.weight"][0] @ evidence[0]
         expected = logits[:-1].softmax(0).tolist()
         assert list(verdict.needs.values()) == pytest.approx(expected, abs=1e-4)
+        assert list(rounded.needs.values()) == pytest.approx(expected, abs=5e-3)
 
 
 def test_no_written_example_is_a_prompt_or_question_of_the_assistant_sets(data_dir):
