@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import threading
-import traceback
 from collections import Counter
 from contextlib import AsyncExitStack
 from contextvars import copy_context
@@ -79,7 +78,7 @@ class Guard:
                 await refusal.response()(scope, receive, sending)
             elif not complete:  # only a stream of events can fail after it has begun
                 await send({"type": "http.response.body", "body": event(refusal.body)})
-            traceback.clear_frames(error.__traceback__)  # they are in a cycle, and hold the body
+            error.__traceback__ = None  # its frames are in a cycle, and hold the body
         finally:
             scope.get("state", {}).pop("body", None)
             route = getattr(scope.get("route"), "path", "other")
