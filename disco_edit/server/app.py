@@ -1,9 +1,8 @@
-"""The routes of the server, and running it."""
+"""The routes of the server."""
 
 import threading
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -12,21 +11,19 @@ from starlette.exceptions import HTTPException
 
 from disco_edit.recall.memory import Memory
 from disco_edit.server.access import Keys
+from disco_edit.server.explain import explain_routes
 from disco_edit.server.facts import fact_routes
 from disco_edit.server.guard import Guard
+from disco_edit.server.hits import log_routes
+from disco_edit.server.imports import import_routes
 from disco_edit.server.local import LocalModel
 from disco_edit.server.observer import Observer
 from disco_edit.server.origins import CrossOrigin
+from disco_edit.server.pages import page_routes
 from disco_edit.server.proxy import Proxy
+from disco_edit.server.recorder import Recorder
 from disco_edit.server.replies import ApiError, json_response
 from disco_edit.server.response_store import ResponseStore
-
-_CONSOLE = {
-    "/": ("index.html", "text/html"),
-    "/console.js": ("console.js", "text/javascript"),
-    "/console.css": ("console.css", "text/css"),
-}
-_POLICY = "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'"
 
 
 def create_app(
@@ -41,20 +38,22 @@ def create_app(
             await endpoints.close()
 
     app = FastAPI(lifespan=lifespan, openapi_url=None, redirect_slashes=False)
+    if observer.log:
+        app.add_middleware(Recorder, log=observer.log, memory=memory)
     app.add_middleware(
         Guard, keys=keys, max_requests=max_requests, metrics=observer.metrics, idle=idle
     )
     if keys.origins:
         app.add_middleware(CrossOrigin, origins=keys.origins)
-    app.include_router(fact_routes(memory, observer, endpoints.recalled))
+    app.include_router(page_routes())
+    app.include_router(import_routes(memory))
+    app.include_router(fact_routes(memory))
+    app.include_router(log_routes(memory, observer.log))
+    app.include_router(explain_routes(memory, endpoints.recalled, endpoints.chat))
 
     @app.post("/v1/chat/completions")
     async def chat(request: Request) -> Response:
         return await endpoints.chat(request)
-
-    @app.post("/unedited/chat/completions")
-    async def unedited_chat(request: Request) -> Response:
-        return await endpoints.chat(request, edit=False)
 
     app.post("/v1/completions")(endpoints.complete)
     app.state.responses = ResponseStore(has_scopes=bool(keys.scopes))
@@ -68,8 +67,6 @@ def create_app(
     app.post("/v1/embeddings")(endpoints.other)
     app.get("/v1/models")(endpoints.other)
     app.get("/v1/models/{name:path}")(endpoints.other)
-    for path, file in _CONSOLE.items():
-        app.get(path)(_static(*file))
 
     @app.get("/health")
     async def health() -> Response:
@@ -90,8 +87,3 @@ def create_app(
         return ApiError(400, f"'{first['loc'][-1]}': {first['msg']}.", first["loc"][-1]).response()
 
     return app
-
-
-def _static(name: str, kind: str) -> Callable[[], Response]:
-    content = (Path(__file__).parent / "console" / name).read_bytes()
-    return lambda: Response(content, 200, {"content-security-policy": _POLICY}, kind)

@@ -15,12 +15,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from disco_edit.core.pauses import BACKGROUND, Background
 from disco_edit.server.access import Keys, Level
 from disco_edit.server.observer import Metrics
+from disco_edit.server.pages import PAGES
 from disco_edit.server.replies import ApiError, event
 from disco_edit.server.sizes import Bodies
 
 logger = logging.getLogger(__name__)
 
-PUBLIC_PATHS = "/", "/console.js", "/console.css", "/health"
+PUBLIC_PATHS = "/health", *PAGES
 _WITHOUT_V1 = "/chat/completions", "/completions", "/responses", "/embeddings", "/models"
 _CLIENT_LEFT = 499  # nginx's status for it, which only the metrics show
 
