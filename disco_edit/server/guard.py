@@ -2,24 +2,27 @@
 
 import asyncio
 import logging
+import threading
 from collections import Counter
 from contextlib import AsyncExitStack
+from contextvars import copy_context
 from time import perf_counter
 
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from disco_edit.core.pauses import BACKGROUND, Background
 from disco_edit.server.access import Keys, Level
 from disco_edit.server.observer import Metrics
+from disco_edit.server.pages import PAGES
 from disco_edit.server.replies import ApiError, event
+from disco_edit.server.sizes import Bodies
 
 logger = logging.getLogger(__name__)
 
-MAX_BODY = 8 * 2**20
-PUBLIC_PATHS = "/", "/console.js", "/console.css", "/health"
+PUBLIC_PATHS = "/health", *PAGES
 _WITHOUT_V1 = "/chat/completions", "/completions", "/responses", "/embeddings", "/models"
-_BODY_SECONDS = 30
 _CLIENT_LEFT = 499  # nginx's status for it, which only the metrics show
 
 
@@ -35,11 +38,17 @@ class Guard:
     """A handler finds the body in `request.state.body`, and is cancelled if its client leaves.
 
     `request.state.scope` is the scope whose facts the client may get.
-    What it puts on `request.state.cleanup` is closed however the request ends.
+    What it puts on `request.state.cleanup` is closed however the request ends. An operator's
+    request is background work, which gives way to questions, and stops when the request ends.
     """
 
-    def __init__(self, app: ASGIApp, keys: Keys, max_requests: int, metrics: Metrics) -> None:
+    def __init__(
+        self, app: ASGIApp, keys: Keys, max_requests: int, metrics: Metrics, idle: threading.Event
+    ) -> None:
+        """`idle` is set while no question is being answered."""
         self._app, self._keys, self._max_requests, self._metrics = app, keys, max_requests, metrics
+        self._idle, self._bodies = idle, Bodies(idle)
+        idle.set()
         self._running: Counter[Level] = Counter()
         """Counted by level, so that a full queue does not lock the operator out."""
         metrics.running.set_function(lambda: self._running[Level.ASK])
@@ -70,7 +79,9 @@ class Guard:
                 await refusal.response()(scope, receive, sending)
             elif not complete:  # only a stream of events can fail after it has begun
                 await send({"type": "http.response.body", "body": event(refusal.body)})
+            error.__traceback__ = None  # its frames are in a cycle, and hold the body
         finally:
+            scope.get("state", {}).pop("body", None)
             route = getattr(scope.get("route"), "path", "other")
             self._metrics.requests.labels(route, status).inc()
             self._metrics.seconds.labels(route).observe(perf_counter() - started)
@@ -85,43 +96,39 @@ class Guard:
         async with AsyncExitStack() as cleanup:
             request.state.cleanup, request.state.started = cleanup, perf_counter()
             if request.method == "POST" and level != Level.PUBLIC:
-                if self._running[level] >= self._max_requests:
-                    full = f"The server has its limit of {self._max_requests} requests. Try again."
-                    raise ApiError(429, full, code="rate_limit_exceeded")
-                self._running[level] += 1
-                cleanup.callback(self._running.subtract, [level])
-                try:
-                    request.state.body = await asyncio.wait_for(_body(request), _BODY_SECONDS)
-                except asyncio.TimeoutError:
-                    raise ApiError(408, f"The body took over {_BODY_SECONDS} seconds.") from None
-            await self._until_disconnect(request, send)
+                self._refuse_if_full(level)
+                request.state.body = await self._bodies.read(request)
+                self._refuse_if_full(level)  # a client that is slow to send holds no place
+                self._count(level, 1)
+                cleanup.callback(self._count, level, -1)
+            await self._until_disconnect(request, send, level)
 
-    async def _until_disconnect(self, request: Request, send: Send) -> None:
+    def _refuse_if_full(self, level: Level) -> None:
+        if self._running[level] >= self._max_requests:
+            full = f"The server has its limit of {self._max_requests} requests. Try again."
+            raise ApiError(429, full, code="rate_limit_exceeded")
+
+    def _count(self, level: Level, change: int) -> None:
+        self._running[level] += change
+        (self._idle.clear if self._running[Level.ASK] else self._idle.set)()
+
+    async def _until_disconnect(self, request: Request, send: Send, level: Level) -> None:
         async def disconnect() -> None:
             while (await request.receive())["type"] != "http.disconnect":
                 pass
 
         never: asyncio.Queue[Message] = asyncio.Queue()
-        handler = asyncio.ensure_future(self._app(request.scope, never.get, send))
+        background, context = Background(self._idle), copy_context()
+        context.run(BACKGROUND.set, background if level == Level.ADMIN else None)
+        handler = context.run(asyncio.ensure_future, self._app(request.scope, never.get, send))
         tasks = handler, asyncio.ensure_future(disconnect())
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
+            background.abandon()  # cancelling does not stop a handler that runs in a thread
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
         if handler.cancelled():
             raise ClientDisconnect
         handler.result()
-
-
-async def _body(request: Request) -> bytes:
-    too_large = ApiError(413, f"The body has over {MAX_BODY // 2**20} MiB, which is the limit.")
-    if int(request.headers.get("content-length", 0)) > MAX_BODY:
-        raise too_large
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MAX_BODY:
-            raise too_large
-    return bytes(body)
