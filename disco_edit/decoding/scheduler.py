@@ -27,6 +27,7 @@ from disco_edit.devices import is_out_of_memory
 _REFILL_AT = 0.75  # requests join when the batch is this full or less, so that a prefill is large
 _SYNC_ON_CPU, _SYNC_ON_ACCELERATOR = 1, 4  # decode steps between device syncs
 _CHUNK = 96  # the tokens of a long prompt that are prefilled between two decode steps
+_HALVED_AT = 2048  # attention makes later tokens dearer, so a chunk at this depth is half as long
 _LONG = 4 * _CHUNK  # a prompt with more new tokens than this is prefilled in chunks
 
 BatchKey = tuple[Callable[[], WeightChange] | None, bool]
@@ -36,7 +37,7 @@ BatchKey = tuple[Callable[[], WeightChange] | None, bool]
 class Scheduler:
     """Requests start in the order in which they came. A batch runs under one weight delta.
 
-    With `chunked_prefill`, a long prompt is read a chunk at a time, in at most half of the time
+    With `chunked_prefill`, a long prompt is read a chunk at a time, in about a third of the time
     while others decode, and shorter ones pass it.
     """
 
@@ -50,7 +51,8 @@ class Scheduler:
         self._window, self._prefix_cache, self._sizing = window, prefix_cache, sizing
         self._chunked = chunked_prefill and prefix_cache.runner.supports_tree_attention
         self._long: list[Request] = []
-        self._next_chunk_at = 0.0
+        self._decoding_owed = 0.0
+        """The seconds for which a batch decodes before the next chunk."""
         self._counter = count()
         self._unfinished: dict[Request, int] = {}
         """Each request's number, by which it waits in a heap."""
@@ -96,10 +98,13 @@ class Scheduler:
     def _step_or_restart(self) -> None:
         try:
             self._admit()
-            if self._batch:
-                self._decode(self._batch)
-            if self._long and (not self._batch or perf_counter() >= self._next_chunk_at):
+            started = perf_counter()
+            if self._batch and (self._decoding_owed > 0 or not self._long):
+                self._decode(self._batch)  # a chunk in the same step would hold its token back
+                self._decoding_owed -= perf_counter() - started
+            elif self._long:
                 self._prefill_chunk()
+                self._decoding_owed = 2 * (perf_counter() - started)
         except BaseException:  # the caches are half written, so the running requests start again
             queued = {request for heap in self._waiting.values() for _, request in heap}
             self._batch, self._unsynced = None, []
@@ -135,11 +140,12 @@ class Scheduler:
 
     def _prefill_chunk(self) -> None:
         """Read on in the oldest long prompt, and queue its request once little of it is left."""
-        cache, request, started = self._prefix_cache, self._long[0], perf_counter()
+        cache, request = self._prefix_cache, self._long[0]
         cache.pinned = () if request.finished else (request.informed, request.plain)
         if cache.pinned and (prompt := self._unread(request, _CHUNK)):
-            list(cache.prefill({prompt[: cache.cached_length(prompt) + _CHUNK]: 1}))
-            self._next_chunk_at = 2 * perf_counter() - started
+            read = cache.cached_length(prompt)
+            size = max(_CHUNK // 3, _CHUNK * _HALVED_AT // (_HALVED_AT + read))
+            list(cache.prefill({prompt[: read + size]: 1}))
         else:
             del self._long[0]
             cache.pinned = ()

@@ -141,6 +141,7 @@ def test_a_long_prompt_is_read_in_chunks_while_short_ones_pass_it(llama_tokenize
     for pair in short:
         requests.append(running.add(pair, params))
         running.step()
+        running.step()
         assert requests[-1].finished
     assert not requests[0].finished
     while running.busy:
