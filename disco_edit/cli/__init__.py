@@ -1,5 +1,7 @@
 """The `disco-edit` command. Each command imports torch only once its input has been checked."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -9,7 +11,19 @@ from typing import Annotated
 
 import typer
 
-from disco_edit.cli import ask, chat, disentqa, doctor, memory, qa, report, run, serve, sweep
+from disco_edit.cli import (
+    ask,
+    chat,
+    disentqa,
+    distill,
+    doctor,
+    memory,
+    qa,
+    report,
+    run,
+    serve,
+    sweep,
+)
 from disco_edit.cli.console import note, showing_warnings
 from disco_edit.core.errors import InputError
 
@@ -27,7 +41,7 @@ app = typer.Typer(
 )
 for command in (
     *(run.demo, ask.ask, chat.chat, serve.serve, run.run, qa.qa, sweep.sweep),
-    *(report.score, report.report, run.export, doctor.doctor),
+    *(report.score, report.report, distill.distill, run.export, doctor.doctor),
 ):
     app.command()(command)
 app.add_typer(memory.app, name="memory")
@@ -55,6 +69,10 @@ def _options(
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exit with 0, with 1 when a test or a check fails, or with 2 and a message for bad input."""
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    # Importing torch and transformers makes a million objects that stay. By default the collector
+    # goes through them again and again, and once more at the exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a model can write any character
     try:

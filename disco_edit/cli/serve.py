@@ -68,7 +68,8 @@ def serve(
         log = _log(hit_log, log_file, log_days, memory)
 
         from disco_edit.decoding.text import uses_chat
-        from disco_edit.server.app import create_app, run
+        from disco_edit.server.app import create_app
+        from disco_edit.server.connections import run
         from disco_edit.server.local import LocalModel
         from disco_edit.server.observer import Observer
         from disco_edit.server.proxy import Proxy

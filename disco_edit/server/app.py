@@ -1,11 +1,9 @@
-"""The routes of the server, and running it."""
+"""The routes of the server."""
 
-import signal
-import socket
+import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -27,21 +25,24 @@ from disco_edit.server.recorder import Recorder
 from disco_edit.server.replies import ApiError, json_response
 from disco_edit.server.response_store import ResponseStore
 
-_GRACE_SECONDS = 25  # for running requests, inside the 30 that Kubernetes allows
-
 
 def create_app(
     endpoints: LocalModel | Proxy, memory: Memory, observer: Observer, keys: Keys, max_requests: int
 ) -> FastAPI:
+    idle = threading.Event()
+
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        yield
-        await endpoints.close()
+        with memory.replica.following(idle):
+            yield
+            await endpoints.close()
 
     app = FastAPI(lifespan=lifespan, openapi_url=None, redirect_slashes=False)
     if observer.log:
         app.add_middleware(Recorder, log=observer.log, memory=memory)
-    app.add_middleware(Guard, keys=keys, max_requests=max_requests, metrics=observer.metrics)
+    app.add_middleware(
+        Guard, keys=keys, max_requests=max_requests, metrics=observer.metrics, idle=idle
+    )
     if keys.origins:
         app.add_middleware(CrossOrigin, origins=keys.origins)
     app.include_router(page_routes())
@@ -72,7 +73,7 @@ def create_app(
         return json_response({"status": "ok"})
 
     @app.get("/metrics")
-    def metrics() -> Response:
+    async def metrics() -> Response:
         return Response(generate_latest(observer.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     @app.exception_handler(HTTPException)
@@ -86,14 +87,3 @@ def create_app(
         return ApiError(400, f"'{first['loc'][-1]}': {first['msg']}.", first["loc"][-1]).response()
 
     return app
-
-
-def run(app: FastAPI, listening: socket.socket) -> None:
-    """Serve until SIGTERM or Ctrl-C. There is no access log, since an address may hold a query."""
-    config = uvicorn.Config(
-        app, log_level="warning", ws="none", timeout_graceful_shutdown=_GRACE_SECONDS
-    )
-    server = uvicorn.Server(config)
-    for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises it again after it has stopped
-        signal.signal(number, server.handle_exit)
-    server.run([listening])

@@ -1,5 +1,7 @@
 """What the server counts for Prometheus, and passes on to its log."""
 
+from time import monotonic
+
 from fastapi import Request
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
@@ -38,12 +40,16 @@ class Metrics:
         )
         self.running = Gauge("disco_edit_running", "Questions that wait or run.", registry=own)
         self.facts = Gauge("disco_edit_facts", "The stored facts.", registry=own)
+        self.age = Gauge(
+            "disco_edit_facts_age_seconds", "The time since the file was last read.", registry=own
+        )
 
 
 class Observer:
     def __init__(self, memory: Memory, log: MessageLog | None) -> None:
         self.metrics, self.log = Metrics(), log
-        self.metrics.facts.set_function(memory.store.count)
+        self.metrics.facts.set_function(lambda: len(memory.replica.index.by_id))
+        self.metrics.age.set_function(lambda: monotonic() - memory.replica.read_at)
 
     def asked(self, query: Query, request: Request) -> None:
         """Count a recalled query. If the `Recorder` watches its request, it is logged too."""

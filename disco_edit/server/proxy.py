@@ -195,8 +195,7 @@ class Proxy:
         api, texts = exchange.api, list[str]()
 
         def seen(_: Backend) -> Steps[list[Correction]]:
-            yield from ()
-            found = watch_of(query, self._memory).sightings(text := "".join(texts))
+            found = yield from watch_of(query, self._memory).reading_all(text := "".join(texts))
             return [Correction(one.fact, text[one.start : one.end], False) for one in found]
 
         async def amended(fields: Json, is_whole: bool) -> Json | None:
