@@ -23,8 +23,11 @@ def digest(value: Any) -> str:
 
 
 def fingerprint(model: nn.Module) -> str:
-    """A hash of the layers and a sample of each weight, since a name's weights can change."""
-    found = hashlib.sha256(repr(model).encode())
+    """A hash of the layers and a sample of each weight, since a name's weights can change.
+
+    A fused model's weights are no parameters, so it keeps the hash that it had before.
+    """
+    found = hashlib.sha256((repr(model) + getattr(model, "fingerprint", "")).encode())
     for weight in model.parameters():
         if not weight.is_meta:
             sample = weight.detach().flatten()[:: max(1, weight.numel() // _SAMPLED) | 1]

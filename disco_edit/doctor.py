@@ -14,6 +14,7 @@ from transformers.pytorch_utils import Conv1D
 from disco_edit import kernels
 from disco_edit.core.errors import InputError
 from disco_edit.datasets.edits import read_edits
+from disco_edit.decoding import fusion
 from disco_edit.decoding.engine import Engine
 from disco_edit.decoding.loading import QUANTISED, Footprint, precision_of
 from disco_edit.decoding.pairs import Pair
@@ -35,8 +36,8 @@ SIZES = {
 """The width, layers, heads, key-value heads, MLP width and vocabulary."""
 
 _QUESTIONS, _NEW_TOKENS, _SEARCH_STEPS = 8, 12, 6
-# The mean change of a log-probability that rounding may cause. int8 chooses its outlier features
-# from the whole batch, so its results depend on the other rows.
+# The mean change of a log-probability that rounding may cause. bitsandbytes' int8 chooses its
+# outlier features from the whole batch, so its results depend on the other rows.
 _TOLERANCES = {"float32": 0.002, "float16": 0.05, "bfloat16": 0.25, "nf4": 0.25, "int8": 0.75}
 
 
@@ -60,7 +61,8 @@ class Checks:
         self._prompts = [codec.prompt(f"Q: {edit.prompt}\nA:") for edit in self._edits]
         self._answers = [codec.answer(edit.target) for edit in self._edits]
 
-    def run(self) -> Iterator[Result]:
+    def run(self, fused: str | None = None) -> Iterator[Result]:
+        """With a precision as `fused`, the model is at last fused in it, and checked again."""
         asked = list(zip(self._prompts, self._answers, strict=True))
         self._plain_scores(*asked[0])  # the first pass loads kernels, and is not timed
         scores, scoring = _timed(lambda: [self._plain_scores(*one) for one in asked])
@@ -72,6 +74,15 @@ class Checks:
         yield self._scoring(pairs, scores)._replace(plain_seconds=scoring)
         yield self._generation(pairs, answers)._replace(plain_seconds=generating)
         yield self._weight_edit()
+        if fused:
+            fusion.fuse(self._model, self._model.dtype, int8=fused == "int8")
+            # Only a reply that is written alone has drafted tokens.
+            self.engine = Engine(self._model, self._tokenizer, batch_size=1)
+            self._tolerance = _TOLERANCES["bfloat16" if fused == "int8" else fused]
+            self._scores(pairs[:1])
+            found = self._scoring(pairs, scores), self._generation(pairs, answers)
+            for result, seconds in zip(found, (scoring, generating), strict=True):
+                yield result._replace(name=f"fused {result.name}", plain_seconds=seconds)
 
     def _scoring(self, pairs: Sequence[Pair], expected: Sequence[Tensor]) -> Result:
         found, seconds = _timed(lambda: self._scores(pairs))

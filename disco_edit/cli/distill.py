@@ -72,6 +72,7 @@ def distill(
     upstream = remote.open(upstream_model) if remote.upstream else None
     flags = options.EditorFlags(**vars(chatting), **vars(loading))
     with locked([out]):
+        _claim(out)  # another run may have finished here meanwhile
         config = replace(config, seed=seed, progress=track)
         method = flags.editor(_load(model, flags), config=config).method
         assert isinstance(method, Distill)

@@ -37,7 +37,15 @@ def doctor(
 
     import torch
 
-    from disco_edit.decoding.loading import gigabytes, load_model, loading_note, precision_of
+    from disco_edit.decoding.loading import (
+        can_fuse,
+        gigabytes,
+        load_config,
+        load_model,
+        loading_note,
+        pick_precision,
+        precision_of,
+    )
     from disco_edit.decoding.text import has_chat_template
     from disco_edit.devices import accelerators, free_bytes, pick_device
     from disco_edit.doctor import SIZES, Checks, save_random_model
@@ -54,14 +62,18 @@ def doctor(
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         if not model:
             save_random_model(size, Path(folder), place)
-        flags = vars(replace(loading, device=str(place)))
+        config, fused = load_config(model or folder, loading.trust_remote_code), None
+        if can_fuse(config, place, loading.dtype, loading.model_parallel):
+            fused = pick_precision(loading.dtype, place)
+        dtype = "auto" if fused == "int8" else loading.dtype  # fusing is what quantises it
+        flags = vars(replace(loading, device=str(place), dtype=dtype))
         loaded, tokenizer = load_model(model or folder, tuned=False, **flags)
         checks = Checks(loaded, tokenizer)
         devices = ", ".join(dict.fromkeys(str(weight.device) for weight in loaded.parameters()))
         print(f"model: {name} ({loaded.config.model_type}), in {precision_of(loaded)} on {devices}")
         print(f"path: {checks.engine.runner.path}, up to {checks.engine.batch_size} in a batch")
         print(f"chat template: {'yes' if has_chat_template(tokenizer) else 'no'}\n", flush=True)
-        results = list(checks.run())
+        results = list(checks.run(fused))
     rows = [
         [
             result.name,

@@ -8,6 +8,7 @@ from torch.nn.functional import scaled_dot_product_attention, silu
 from transformers.pytorch_utils import Conv1D
 
 from disco_edit import kernels
+from disco_edit.caching import fingerprint
 from disco_edit.decoding import products
 from disco_edit.decoding.products import Packer, Product
 
@@ -29,7 +30,7 @@ def is_fused(model: Any) -> bool:
 def fuse(model: Any, activations: torch.dtype, int8: bool = False) -> None:
     """Replace the layers one by one. The model can then be neither edited, trained nor saved."""
     pack: Packer = products.Int8 if int8 else products.packed
-    head = model.get_output_embeddings()
+    head, model.fingerprint = model.get_output_embeddings(), fingerprint(model)
     if model.config.model_type == "gpt2":
         for name, module in list(model.named_modules()):
             if isinstance(module, Conv1D):

@@ -21,6 +21,7 @@ from transformers import (
     AutoTokenizer,
     BitsAndBytesConfig,
 )
+from transformers.utils import find_adapter_config_file
 
 from disco_edit import kernels
 from disco_edit.core.errors import InputError, one_line, suggest
@@ -62,20 +63,14 @@ def load_model(
     """
     place, trust = pick_device(device), {"trust_remote_code": trust_remote_code}
     precision = pick_precision(dtype, place)
+    config = load_config(name, trust_remote_code)
     with _reporting(name):
-        config = AutoConfig.from_pretrained(name, **trust)
         tokenizer = AutoTokenizer.from_pretrained(name, **trust)
         kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
         footprint = Footprint.of(kind, deepcopy(config), **trust)
 
-    activations = pick_dtype(dtype if dtype in FLOATS else "auto", place)
-    fused = (
-        tuned
-        and (precision == "int8" or (precision in FLOATS and not editable))
-        and not model_parallel
-        and kernels.suits_onednn(torch.empty(0, dtype=activations, device=place))
-        and fusion.supports(config)
-    )
+    activations, frozen = _activations(dtype, place), precision == "int8" or not editable
+    fused = tuned and frozen and can_fuse(config, place, dtype, model_parallel)
     if precision in QUANTISED and not fused and not find_spec("bitsandbytes"):
         raise InputError(
             f"The dtype {precision} needs an extra. In the checkout, run: pip install '.[quantize]'"
@@ -108,6 +103,25 @@ def load_model(
         clear_device_cache(garbage_collection=True)
         model = load("float32" if precision in FLOATS else precision, torch.float32)
     return model, tokenizer
+
+
+def load_config(name: str, trust_remote_code: bool) -> Any:
+    with _reporting(name):
+        return AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code)
+
+
+def can_fuse(config: Any, device: torch.device, dtype: str, model_parallel: bool) -> bool:
+    """transformers loads an adapter that lies beside the config, and fusing would drop it."""
+    return (
+        not (model_parallel or dtype == "nf4")
+        and kernels.suits_onednn(torch.empty(0, dtype=_activations(dtype, device), device=device))
+        and fusion.supports(config)
+        and not find_adapter_config_file(config.name_or_path)
+    )
+
+
+def _activations(dtype: str, device: torch.device) -> torch.dtype:
+    return pick_dtype(dtype if dtype in FLOATS else "auto", device)
 
 
 def _quantisation(precision: str, activations: torch.dtype) -> dict[str, Any]:

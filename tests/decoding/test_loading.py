@@ -9,10 +9,11 @@ from simulated_devices import simulated
 from transformers import AutoModelForCausalLM, LlamaConfig
 
 from disco_edit import InputError
-from disco_edit.decoding import streams
+from disco_edit.decoding import products, streams
 from disco_edit.decoding.loading import load_model
 
 LOUVRE = "Which city is the Louvre in?"
+CHECKS = 5 if products.available() else 3
 
 
 @pytest.fixture
@@ -74,7 +75,8 @@ def test_a_quantised_model_takes_an_edit_in_context_but_none_in_its_weights(cli,
 
 def test_doctor_passes_on_a_random_model_on_the_cpu_and_on_two_gpus(cli):
     done = cli("doctor")
-    assert (done.status, done.out.count(" ok "), "path: prefix trees" in done.out) == (0, 3, True)
+    assert (done.status, done.out.count(" ok ")) == (0, CHECKS)
+    assert "path: prefix trees" in done.out
     with simulated(capability=(7, 5)):
         done = cli("doctor", "--model_parallel", "--size", "Tiny")
     assert (done.status, done.out.count(" ok ")) == (0, 3)
@@ -83,7 +85,7 @@ def test_doctor_passes_on_a_random_model_on_the_cpu_and_on_two_gpus(cli):
 
 def test_doctor_checks_a_named_model(cli, folder):
     done = cli("doctor", "--model", folder, "--dtype", "float32")
-    assert (done.status, done.out.count(" ok "), "(gpt2)" in done.out) == (0, 3, True)
+    assert (done.status, done.out.count(" ok "), "(gpt2)" in done.out) == (0, CHECKS, True)
 
 
 def test_doctor_fails_if_the_engine_is_wrong(cli, folder, monkeypatch):
@@ -91,7 +93,8 @@ def test_doctor_fails_if_the_engine_is_wrong(cli, folder, monkeypatch):
     monkeypatch.setattr(streams._Slotted, "advance", lambda own, tokens: advance(own, tokens * 0))
     done = cli("doctor", "--model", folder, "--dtype", "float32")
     assert done.status == 1
-    assert [line.split()[0] for line in done.out.splitlines() if "FAILED" in line] == ["generation"]
+    verdicts = [line for line in done.out.splitlines() if "FAILED" in line or " ok " in line]
+    assert [("FAILED" in line) for line in verdicts] == ["generation" in line for line in verdicts]
 
 
 def test_the_version_is_printed(cli):

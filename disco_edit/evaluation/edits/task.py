@@ -113,7 +113,9 @@ class EditTask(Task[Case | Damage]):
     def start(self, group: Mapping[str, "EditTask"], runner: Runner) -> Configs:
         job, hparams = self.job, self.hparams
         place = hparams.device, hparams.model_parallel
-        loaded = runner.load(job, hparams.model_name, *place, editable=self._edits_weights)
+        # A method from outside the package may read the model's layers, or give a pair a delta.
+        editable = self._edits_weights or hparams.alg_name not in METHODS
+        loaded = runner.load(job, hparams.model_name, *place, editable=editable)
         if job.chat and not has_chat_template(loaded[1]):
             raise InputError(f"{self.model_name} has no chat template. Leave out --chat.")
         config = replace(self._method, progress=runner.track, rule_given=True)
