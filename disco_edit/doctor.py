@@ -36,8 +36,8 @@ SIZES = {
 """The width, layers, heads, key-value heads, MLP width and vocabulary."""
 
 _QUESTIONS, _NEW_TOKENS, _SEARCH_STEPS = 8, 12, 6
-# The mean change of a log-probability that rounding may cause. bitsandbytes' int8 chooses its
-# outlier features from the whole batch, so its results depend on the other rows.
+# The mean change of a log-probability that rounding may cause. int8 chooses its outlier features
+# from the whole batch, so its results depend on the other rows.
 _TOLERANCES = {"float32": 0.002, "float16": 0.05, "bfloat16": 0.25, "nf4": 0.25, "int8": 0.75}
 
 
@@ -78,7 +78,7 @@ class Checks:
             fusion.fuse(self._model, self._model.dtype, int8=fused == "int8")
             # Only a reply that is written alone has drafted tokens.
             self.engine = Engine(self._model, self._tokenizer, batch_size=1)
-            self._tolerance = _TOLERANCES["bfloat16" if fused == "int8" else fused]
+            self._tolerance = _TOLERANCES[fused]
             self._scores(pairs[:1])
             found = self._scoring(pairs, scores), self._generation(pairs, answers)
             for result, seconds in zip(found, (scoring, generating), strict=True):

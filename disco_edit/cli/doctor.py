@@ -72,6 +72,7 @@ def doctor(
         devices = ", ".join(dict.fromkeys(str(weight.device) for weight in loaded.parameters()))
         print(f"model: {name} ({loaded.config.model_type}), in {precision_of(loaded)} on {devices}")
         print(f"path: {checks.engine.runner.path}, up to {checks.engine.batch_size} in a batch")
+        print(f"fused layers: {f'in {fused}' if fused else 'no'}")
         print(f"chat template: {'yes' if has_chat_template(tokenizer) else 'no'}\n", flush=True)
         results = list(checks.run(fused))
     rows = [

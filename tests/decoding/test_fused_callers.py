@@ -7,7 +7,7 @@ from lm_eval.api.instance import Instance
 from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM
 
-from disco_edit import Delta
+from disco_edit import Delta, InputError
 from disco_edit.caching import fingerprint
 from disco_edit.decoding import Pair, fusion, get_rule, products
 from disco_edit.decoding.loading import load_model
@@ -40,7 +40,7 @@ class Steering:
         return [Pair(q.prompt, q.prompt, get_rule("regular"), delta=self._change) for q in queries]
 
 
-def test_an_adapter_in_the_models_folder_is_not_lost(saved, llama_tokenizer):
+def test_an_adapter_in_the_models_folder_is_not_lost(saved, llama_tokenizer, tmp_path):
     base, text = tiny("llama", llama_tokenizer), torch.tensor([[5, 6, 7]])
     saved(base)
     config = LoraConfig(target_modules=["v_proj"], init_lora_weights=False, lora_alpha=64)
@@ -48,6 +48,9 @@ def test_an_adapter_in_the_models_folder_is_not_lost(saved, llama_tokenizer):
     loaded, _ = load_model(saved(adapted), "cpu", editable=False)
     with torch.no_grad():
         torch.testing.assert_close(loaded(text).logits, adapted(text).logits, atol=1e-4, rtol=1e-4)
+    (tmp_path / "config.json").unlink()
+    with pytest.raises(InputError, match="holds an adapter, and no whole model"):
+        load_model(str(tmp_path))
 
 
 @pytest.mark.parametrize("kind", ["gpt2", "llama"])
