@@ -78,7 +78,7 @@ def distill(
         assert isinstance(method, Distill)
         for fact in facts:
             method.check_length(fact, f"{memory}: fact {fact.id}")
-        method.writer = upstream and _writer(upstream)
+        method.writer = _writer(upstream) if upstream else None
         settings = config.hparams.public() | {"seed": seed, "chat": method.setup.chat}
         settings |= {"writer": upstream and upstream.model, "scope": scope}
         inputs = {"the facts": digest(list(map(lesson_key, facts)))}

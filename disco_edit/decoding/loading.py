@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
 from importlib.util import find_spec
-from os.path import isfile, join
+from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
 
@@ -107,13 +107,14 @@ def load_model(
 
 
 def load_config(name: str, trust_remote_code: bool) -> Any:
-    if isfile(join(name, "adapter_config.json")) and not isfile(join(name, "config.json")):
-        raise InputError(
-            f"{name} holds an adapter, and no whole model. Load it with peft, or merge it into "
-            "its model, as `disco-edit distill --merge` does."
-        )
     with _reporting(name):
-        return AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code)
+        adapter, config = (Path(name, f"{kind}config.json").is_file() for kind in ("adapter_", ""))
+        if config or not adapter:
+            return AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code)
+    raise InputError(
+        f"{name} holds an adapter, and no whole model. Load it with peft, or merge it into its "
+        "model, as `disco-edit distill --merge` does."
+    )
 
 
 def can_fuse(config: Any, device: torch.device, dtype: str, model_parallel: bool) -> bool:
