@@ -73,6 +73,7 @@ def distill(
     upstream = remote.open(upstream_model) if remote.upstream else None
     flags = options.EditorFlags(**vars(chatting), **vars(loading))
     with locked([out]):
+        _claim(out)  # another run may have finished here meanwhile
         config = replace(config, seed=seed, progress=track)
         method = flags.editor(_load(model, flags), config=config).method
         assert isinstance(method, Distill)
@@ -80,7 +81,7 @@ def distill(
             note(mode)
         for fact in facts:
             method.check_length(fact, f"{memory}: fact {fact.id}")
-        method.writer = upstream and _writer(upstream)
+        method.writer = _writer(upstream) if upstream else None
         settings = config.hparams.public() | {"seed": seed, "chat": method.setup.chat}
         settings |= {"writer": upstream and upstream.model, "scope": scope}
         inputs = {"the facts": digest(list(map(lesson_key, facts)))}
