@@ -6,6 +6,10 @@ sets it is set beside plain retrieval: the three nearest facts with a cosine of 
 
     python benchmarks/gate_scores.py covid or-sharc sofmattress zsre
     python benchmarks/gate_scores.py covid benchmarks/sets/hotel --general-prompts
+
+`covid` stores three fifths of the FAQ's entries that have a paraphrase, and some of those are
+near-duplicates. `or-sharc` stores 80 rules as paragraphs. `sofmattress` is version 2 of HINT3's
+set, with every training sentence stored. The gate's threshold is 0.5 throughout.
 """
 
 import argparse

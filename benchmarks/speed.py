@@ -1,4 +1,4 @@
-"""Each ratio of docs/speed.md, from one run: python benchmarks/speed.py [PART ...]"""
+"""Each ratio against a plain loop, from one run: python benchmarks/speed.py [PART ...]"""
 
 import argparse
 from collections.abc import Iterator, Sequence

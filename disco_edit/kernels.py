@@ -1,4 +1,7 @@
-"""Faster kernels for a model that we loaded ourselves. Each weight keeps its name and value."""
+"""Faster kernels for a model that we loaded ourselves. Each weight keeps its name and value.
+
+`torch.compile` is not used, since gpt2 ran slower with its MLPs compiled.
+"""
 
 from functools import cache
 from typing import Any

@@ -1,4 +1,8 @@
-"""The one way in which facts are told to a model that writes freely, here or behind the proxy."""
+"""The one way in which facts are told to a model that writes freely, here or behind the proxy.
+
+On the tuning questions, example turns made more answers right. Given to every message, they made
+the model follow fewer requests for a format or a translation, so only a bare question gets them.
+"""
 
 import re
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,20 @@
-"""The records of zsRE and MzsRE, of nested CounterFact and MQuAKE, and of AKEW's forms of those."""
+"""The records of zsRE and MzsRE, of nested CounterFact and MQuAKE, and of AKEW's forms of those.
+
+Each layout gives its prompt, its target, its paraphrase and its other probes in these fields:
+
+- zsRE: `src`, `alt`, `rephrase`, `loc` with `loc_ans`, and `New Question` with `New Answer`.
+- Nested CounterFact: `requested_rewrite.prompt`, `target_new.str`, the first of
+  `generation_prompts`, and the first of `neighborhood_prompts` with `target_true`.
+- MQuAKE: a list of such rewrites, and `questions` with `new_answer` and its aliases.
+- QAEdit: `prompt`, `target`, `rephrase`, and a list of `loc` with `loc_ans`.
+- CKnowEdit: `prompt`, `target_new`, the first of `rephrase`, and lists of `prompt` with `answer`.
+- UnKE: `question`, `answer`, `para_question`, and `sub_question` with `sub_answer`.
+- WikiBio: `text` with its subject in `concept`, `labels`, and named groups.
+
+The last four are flat, and `edits` reads them. To add a layout, write a pydantic model of one
+record with a method `edit`. In `edits`, let `_layout` know it by its fields, and put its target's
+field into `_TARGET_FIELD`. A benchmark's address and checksum go in data/benchmarks.json.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace

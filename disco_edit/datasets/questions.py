@@ -1,4 +1,10 @@
-"""Questions from SQuAD, MRQA, NQ-open, StrategyQA, CAD, MemoTrap and a user's files."""
+"""Questions from SQuAD, MRQA, NQ-open, StrategyQA, CAD, MemoTrap and a user's files.
+
+SQuAD is known by its field `data`, MRQA by `qas`, NQ-open by `ctxs`, StrategyQA by `facts`, CAD by
+`context_string`, and MemoTrap by `classes` and `answer_index`. CAD's prompts are kept as written:
+each `input_index` needs one line with `assigned_process` 0 and one with 1. A JSON `true` or `false`
+makes a yes-no question, and so does a file that has no other answers than yes and no.
+"""
 
 import ast
 import json

@@ -1,4 +1,9 @@
-"""Counterfactual questions: the answer is replaced by another of its entity type in the context."""
+"""Counterfactual questions: the answer is replaced by another of its entity type in the context.
+
+Patterns type dates, numbers, percentages and money. For the rest, `dslim/bert-base-NER` must tag
+the whole answer as one entity. Every mention of every alias is replaced, a surname on its own
+becomes the new surname, and pronouns stay. The same questions and seed give the same result.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Sequence

@@ -1,4 +1,9 @@
-"""What the bridge has to know about each of EasyEdit's methods, beyond its common signature."""
+"""What the bridge has to know about each of EasyEdit's methods, beyond its common signature.
+
+UltraEdit starts its running statistics again at each batch. DPO's adapter is merged after each
+call, since the next would overwrite it. MELO and DEFER are keyed on the target's last token, which
+only `paper` puts into the input, and MELO loads the tokenizer of `cls_name`.
+"""
 
 import sys
 from copy import copy

@@ -1,4 +1,10 @@
-"""Registering our methods with EasyEdit, the host, and passing DISCO what the host omits."""
+"""Registering our methods with EasyEdit, the host, and passing DISCO what the host omits.
+
+The host's `generate-text` and `LLM-judge` modes wrap each question in the chat template, and stop
+at the first full stop or newline. A small model may copy DISCO's demonstration there, which `k: 0`
+avoids. The source's `edit` demands a `batch_size` of 1. The package's `batch_edit` reads
+`locality_prompts` as `locality_inputs`, and `locality_ground_truth` as `portability_inputs`.
+"""
 
 import inspect
 import os

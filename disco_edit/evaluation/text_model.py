@@ -1,4 +1,8 @@
-"""An edited model as a plain language model, which scores and continues any text."""
+"""An edited model as a plain language model, which scores and continues any text.
+
+With a memory, the facts that the gate finds for a text's opening are written before that text, and
+no rule is applied. With a weight method under DISCO's rule, samples and likelihoods are the rule's.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

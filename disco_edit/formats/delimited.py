@@ -1,4 +1,11 @@
-"""The rows of CSV, TSV and Markdown tables, as spreadsheets save them and people type them."""
+"""The rows of CSV, TSV and Markdown tables, as spreadsheets save them and people type them.
+
+Cells are separated by a comma, a semicolon, a tab or `|`, and lose their outer spaces. A row may
+lack its last cells, unless it also has an unquoted comma that may be text. Quotes inside a cell are
+text. A quote that does not close is text in a TSV file, and is refused in a CSV file. A quoted TSV
+cell that spans lines and holds a tab is several rows if the first and the last have as many cells,
+and is otherwise refused.
+"""
 
 import csv
 import io

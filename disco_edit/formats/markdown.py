@@ -1,4 +1,8 @@
-"""The blocks of Markdown, and of plain text, whose lists and headings are typed the same way."""
+"""The blocks of Markdown, and of plain text, whose lists and headings are typed the same way.
+
+Markdown is CommonMark with tables, struck-out text and `!!!` notes. With front matter, its `title`
+is a heading and Liquid tags are dropped.
+"""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,9 @@
-"""The records of a table: the names of its fields, its header, and the cells of each row."""
+"""The records of a table: the names of its fields, its header, and the cells of each row.
+
+Empty rows, lines above the header and an unnamed first column of row numbers are skipped. Text in a
+column with no name is refused, as are two columns of one known name. Rows under a second header are
+read in its order of columns, unless it has another delimiter or a new, unknown column.
+"""
 
 import json
 import re

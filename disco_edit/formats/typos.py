@@ -1,4 +1,8 @@
-"""Commas and quotes in a typed table of facts that would silently change what a row says."""
+"""Commas and quotes in a typed table of facts that would silently change what a row says.
+
+`memory import` refuses an unquoted comma inside a number or a sentence, and a quoted cell whose
+later lines look like rows.
+"""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""Files of facts: reading any of them."""
+"""Files of facts: reading any of them.
+
+A row is refused if its answer is a ditto mark, if it fills a second answer column of an export, or
+if it is an exported question whose target was cleared. Clearing a target never removes a fact.
+"""
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence

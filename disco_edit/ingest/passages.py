@@ -1,4 +1,8 @@
-"""A document's blocks as passages, each of which can be read without the others."""
+"""A document's blocks as passages, each of which can be read without the others.
+
+A list item follows its lead-in and the items around it, as in `Never bring: Pets: cats`. A table's
+row has its header, as in `Room: Attic; Price: $80`. A long paragraph is split between sentences.
+"""
 
 import re
 from collections.abc import Iterable, Iterator

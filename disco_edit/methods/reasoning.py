@@ -1,4 +1,9 @@
-"""The `reasoning` recipe: DISCO's rule, with a prompt and settings made for free generation."""
+"""The `reasoning` recipe: DISCO's rule, with a prompt and settings made for free generation.
+
+On the tuning records, reading X for the subject gained 5.3 F1 points on CounterFact and lost 0.7 on
+zsRE, where other knowledge of the subject can help. If an answer has the X, the question is asked
+again with the real name. Other facts come before the first, since the model follows the last most.
+"""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""Following a question one hop at a time, through stored facts and the model's own answers."""
+"""Following a question one hop at a time, through stored facts and the model's own answers.
+
+If a question has two hops and only the first is edited, the model gets the user's own question with
+that one fact. This gives better answers than a reworded second hop.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,8 @@
-"""OpenAI's Responses API: the earlier responses that a request names, and its own response."""
+"""OpenAI's Responses API: the earlier responses that a request names, and its own response.
+
+llama.cpp's server (build 9222) refuses a `previous_response_id` of its own. Its events also lack
+the indices that the openai client's `responses.stream()` needs, with or without the proxy.
+"""
 
 import json
 from collections.abc import Callable, Iterable, Sequence

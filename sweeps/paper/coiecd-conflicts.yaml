@@ -1,5 +1,7 @@
 # Every decoder on conflicting and non-conflicting questions. The report plots the accuracy
 # against the share of conflicts.
+# On FLAN-T5-3B, the paper's COIECD gains 2.84 points of EM on NQ, 2.64 on SQuAD and 3.04 on
+# Counterfacts. CAD loses 7.09 on NQ and 6.33 on Counterfacts.
 command: qa
 settings:
   model: meta-llama/Llama-2-13b-hf

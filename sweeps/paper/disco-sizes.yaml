@@ -1,4 +1,5 @@
 # The rule's gain over the edited stream alone, as the model grows.
+# The paper's F1 is 42.05 on GPT-J, 63.87 on Llama-2-7b and 66.85 on Llama-2-13b.
 settings:
   data_file: zsre
   train_file: zsre-train
