@@ -51,6 +51,7 @@ class Database:
         if path and not create_for and not os.access(path, os.F_OK):
             raise InputError(f"{path}: no such memory. Check the path, or add a fact to make one.")
         self._lock, self._wait, self._opening = threading.RLock(), _WAIT_SECONDS, ""
+        self._writers_lock = self._lock
         self._connect(create_for)
 
     def __del__(self) -> None:
@@ -71,6 +72,11 @@ class Database:
                     schema.migrate(self._file)
                 self._follow_file()
                 yield
+                if write and self.is_replaced():
+                    raise StoreError(
+                        f"{self.name}: the file was replaced during a write, which is not stored. "
+                        "Try again."
+                    )
             if write and self.after_write:
                 self.after_write()
 
@@ -78,9 +84,9 @@ class Database:
         """Whether the path names another file than the open one. If it names none, that stays."""
         return self._identity_now() not in (None, self._identity)
 
-    def never_wait(self) -> None:
+    def read_beside(self, writer: "Database") -> None:
         """From now on, a locked file gives a `LockedError` at once."""
-        self._wait = 0
+        self._wait, self._writers_lock = 0, writer._lock
         self._pragma("busy_timeout = 0")
 
     def state(self) -> State:
@@ -133,6 +139,9 @@ class Database:
 
     def _reconnect(self) -> None:
         """If the new file is refused, the old one stays open, and the next call tries again."""
+        # SQLite would play the journal of a write to the old file back into the new one.
+        if not self._writers_lock.acquire(blocking=False):
+            raise LockedError(f"{self.name}: the file that it replaces is still in use.")
         before = dict(vars(self))
         try:
             self._connect()
@@ -141,6 +150,8 @@ class Database:
             if type(error) is InputError:  # it is no fault of what was asked
                 raise StoreError(*error.args) from error
             raise
+        finally:
+            self._writers_lock.release()
         self._opening = uuid4().hex
         before["_db"].close()
         before["_file"].close()

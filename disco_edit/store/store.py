@@ -66,7 +66,7 @@ class Store(Database):
     def reader(self) -> "Store":
         """A second connection to the file, which waits for no lock."""
         other = Store(self._link)
-        other.never_wait()
+        other.read_beside(self)
         return other
 
     def facts(self) -> list[Fact]:
