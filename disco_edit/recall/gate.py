@@ -23,7 +23,7 @@ from disco_edit.recall.features import JudgeInput, Passage, passages, prompts
 from disco_edit.recall.judge import NEEDS, Judge, Need, Verdict, default_judge
 from disco_edit.recall.outdated import Statement
 from disco_edit.recall.ranker import probabilities
-from disco_edit.recall.search import Match
+from disco_edit.recall.search import Match, without_aliases
 
 GateFunction = Callable[[list[Message], list[Fact]], Sequence[float]]
 GateLike = str | os.PathLike[str] | GateFunction
@@ -106,13 +106,14 @@ def stating(
 ) -> list[float]:
     """The scores that a sentence of the reply states a fact: after the message, and alone."""
     fact, value, written = statement
-    sentence = SURROGATE.sub("", written)  # an upstream may send half a character
+    whole = SURROGATE.sub("", written)  # an upstream may send half a character
+    sentence, asked = (without_aliases(text, fact) for text in (whole, conversation.question))
     passage = Passage(prompts(fact)[0], value if fact.target else "")
     first, second = encoder.embed([sentence, str(passage)]).numpy()
     similarity = float(encoder.similarity(first[None] @ second)[0])
-    histories = History([conversation.question]).about(str(passage)), ""
+    histories = History([asked]).about(str(passage)), ""
     matches = [Match(fact, JudgeInput(sentence, passage, one), similarity) for one in histories]
-    said = Conversation([*conversation.messages, {"role": "user", "content": sentence}])
+    said = Conversation([*conversation.messages, {"role": "user", "content": whole}])
     return [one.score for one in finished(gate(said, matches))]
 
 
