@@ -4,11 +4,11 @@ import hashlib
 import json
 import threading
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from fastapi import APIRouter, Request, Response
 
@@ -48,7 +48,6 @@ def import_routes(memory: Memory) -> APIRouter:
         request: Request, name: str, dry_run: bool = False, preview: str | None = None
     ) -> Response:
         """With the `preview` of a dry run, nothing is stored unless that dry run still holds."""
-        request.state.cleanup.callback((ended := threading.Event()).set)
         labels = {key: request.query_params.get(key) for key in ("source", *REACH)}
         with reading:
             upload = _uploaded(name, request.state.body, labels)
@@ -56,7 +55,7 @@ def import_routes(memory: Memory) -> APIRouter:
         if dry_run:
             plan = plan_import(facts, memory.store, documents)
             with copying:
-                conflicts = _conflicts_after(upload, memory, ended) if plan.changes else []
+                conflicts = _conflicts_after(upload, memory) if plan.changes else []
             own = {"preview": _checksum(plan)}
         else:
             if preview and preview != _checksum(plan_import(facts, memory.store, documents)):
@@ -83,17 +82,10 @@ def _checksum(plan: Plan) -> str:
     return hashlib.sha256(json.dumps(_plan_fields(plan)).encode()).hexdigest()[:16]
 
 
-def _conflicts_after(upload: _Upload, memory: Memory, ended: threading.Event) -> list[Conflict]:
+def _conflicts_after(upload: _Upload, memory: Memory) -> list[Conflict]:
     """The conflicts of an import into a copy of the memory. The file's facts have no ids yet."""
-
-    def while_wanted(items: Iterable[Any], *_: object) -> Iterator[Any]:
-        for item in items:
-            if ended.is_set():
-                raise InputError("The preview was cancelled.")
-            yield item
-
     copy = memory.copy()
-    changes = copy.put_import(upload.facts, upload.documents, while_wanted).changes
+    changes = copy.put_import(upload.facts, upload.documents).changes
     new = {change.fact.id for change in changes}
     return [
         Conflict(*(replace(fact, id=0) if fact.id in new else fact for fact in conflict))
