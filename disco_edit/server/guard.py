@@ -95,7 +95,10 @@ class Guard:
         request.state.scope = self._keys.scope(headers)
         async with AsyncExitStack() as cleanup:
             request.state.cleanup, request.state.started = cleanup, perf_counter()
-            if request.method == "POST" and level != Level.PUBLIC:
+            request.state.bodies = self._bodies
+            # A stored response can be streamed again, for as long as its answer takes.
+            takes_place = request.method == "POST" or path.startswith("/v1/responses/")
+            if takes_place and level != Level.PUBLIC:
                 self._refuse_if_full(level)
                 request.state.body = await self._bodies.read(request)
                 self._refuse_if_full(level)  # a client that is slow to send holds no place

@@ -21,6 +21,8 @@ from disco_edit.answering.steps import quoted, recall, watch_of
 from disco_edit.answering.upstream import Upstream
 from disco_edit.core.errors import UpstreamError
 from disco_edit.core.facts import Fact
+from disco_edit.core.messages import MAX_QUESTION
+from disco_edit.core.text import both_ends
 from disco_edit.methods.base import Query
 from disco_edit.recall.memory import Memory
 from disco_edit.server.exchanges import ChatExchange, Exchange
@@ -104,7 +106,7 @@ class Proxy:
             raise ApiError(400, f"'prompt' may have {_MAX_PROMPTS} texts at most.", "prompt")
         texts, facts = [], dict[Fact, None]()
         for text in prompts:
-            message = {"role": "user", "content": without_template(text)}
+            message = {"role": "user", "content": without_template(both_ends(text, MAX_QUESTION))}
             asked = Query([message], scope=request.state.scope)
             steps = partial(recall, memory=self._memory, query=asked, model=None)
             query = await self._worker.submit(request, steps).result()

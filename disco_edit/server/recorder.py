@@ -8,6 +8,8 @@ from typing import Any
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from disco_edit.answering.apis import MALFORMED
+from disco_edit.answering.events import LAST_EVENTS
 from disco_edit.core.facts import Fact, checksum
 from disco_edit.core.text import both_ends
 from disco_edit.methods.base import Query
@@ -50,7 +52,8 @@ class Recorder:
             reply.error = str(ApiError.of(error))
             raise
         finally:
-            reply.error = reply.error or "The client left before the end of the reply."
+            if not (reply.error or reply.has_ended):
+                reply.error = "The client left before the end of the reply."
             record()
 
     def _record(self, query: Query, reply: Json) -> None:
@@ -84,6 +87,8 @@ class _Reply:
 
     def __init__(self) -> None:
         self.error: str | None = None
+        self.has_ended = False
+        """A client may leave at the last event, before the upstream has closed its stream."""
         self._texts: dict[int, str] = defaultdict(str)
         self._cut: set[int] = set()
         self._corrections: list[Json] = []
@@ -122,8 +127,10 @@ class _Reply:
         }
 
     def _take(self, data: bytes) -> None:
-        with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        self.has_ended |= data.strip() == b"[DONE]"
+        with suppress(*MALFORMED, RecursionError):
             event = json.loads(data)
+            self.has_ended |= event.get("type") in LAST_EVENTS
             body = event.get("response") or event
             if error := event if event.get("type") == "error" else body.get("error"):
                 self.error = str(error.get("message", error) if isinstance(error, dict) else error)

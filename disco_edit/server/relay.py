@@ -10,6 +10,7 @@ from disco_edit.answering.backend import Steps
 from disco_edit.answering.remote import RemoteReply
 from disco_edit.answering.upstream import Call
 from disco_edit.core.errors import UpstreamError
+from disco_edit.core.pauses import PAUSE
 from disco_edit.server.replies import DONE, Json, event, facts_used
 
 
@@ -30,7 +31,8 @@ def streamed(steps: Steps[Answer], events: Callable[[str, Answer | None], bytes]
     with closing(steps):
         try:
             while True:
-                yield events(next(steps), None).decode()
+                piece = next(steps)
+                yield piece if piece is PAUSE else events(piece, None).decode()
         except StopIteration as done:
             answer = cast(Answer, done.value)
     yield events("", answer).decode()

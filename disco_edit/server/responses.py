@@ -23,6 +23,7 @@ from disco_edit.server.replies import ApiError, Json, Reply, event, facts_used
 from disco_edit.server.response_relay import ResponseRelay
 from disco_edit.server.response_replies import ResponseReply
 from disco_edit.server.response_store import Record, store_of
+from disco_edit.server.sizes import SMALL, refuse_crowded
 
 _TURNS = 8  # that are kept for the gate, before the user's last message and after it
 _MAX_CONVERSATION = 16 * 2**20  # bytes
@@ -49,6 +50,9 @@ class ResponseExchange(Exchange):
             if len(self.sent) > _MAX_CONVERSATION:
                 problem = f"With its earlier turns, 'input' has over {_MAX_CONVERSATION} bytes."
                 raise ApiError(400, problem, "input", "context_length_exceeded")
+            refuse_crowded(self.sent)
+            if len(self.sent) > SMALL:
+                request.state.bodies.hold(request, len(self.sent))
         system = item_turns([{"role": "system", "content": instructions}] if instructions else [])
         is_valid = items is not None and isinstance(instructions, str | None)
         self.turns = system + self._history if is_valid else None

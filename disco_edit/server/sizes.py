@@ -11,7 +11,7 @@ from disco_edit.server.replies import ApiError
 MAX_BODY = 8 * 2**20
 MAX_OBJECTS, MAX_VALUES = 20_000, 400_000  # in a JSON body; a list counts as an object
 _ALL_BODIES = 128 * 2**20  # of the requests in progress
-_SMALL = 2**16  # the bytes of each body that are not counted, so that large ones cannot bar it
+SMALL = 2**16  # the bytes of each body that are not counted, so that large ones cannot bar it
 _BODY_SECONDS = 30
 _BYTES_A_SECOND = 16 * 2**20  # of a large body, while questions are being answered
 
@@ -21,33 +21,36 @@ class Bodies:
         self._idle, self._held = idle, 0
 
     async def read(self, request: Request) -> bytes:
-        """Its size is counted until the request ends."""
         try:
             return await asyncio.wait_for(self._read(request), _BODY_SECONDS)
         except asyncio.TimeoutError:
             raise ApiError(408, f"The body took over {_BODY_SECONDS} seconds.") from None
+
+    def hold(self, request: Request, size: int) -> None:
+        """Count these bytes until the request ends."""
+        if self._held + size > _ALL_BODIES:
+            full = f"The server holds its limit of {_ALL_BODIES // 2**20} MiB. Try again."
+            raise ApiError(429, full, code="rate_limit_exceeded")
+        self._held += size
+        request.state.cleanup.callback(self._release, size)
+
+    def _release(self, size: int) -> None:
+        self._held -= size
 
     async def _read(self, request: Request) -> bytes:
         too_large = ApiError(413, f"The body has over {MAX_BODY // 2**20} MiB, which is the limit.")
         if int(request.headers.get("content-length", 0)) > MAX_BODY:
             raise too_large
         body, counted = bytearray(), 0
-
-        def release() -> None:
-            self._held -= counted
-
-        request.state.cleanup.callback(release)
         async for chunk in request.stream():
             body += chunk
             if len(body) > MAX_BODY:
                 raise too_large
-            if len(body) > _SMALL:
-                self._held, counted = self._held + len(body) - counted, len(body)
-                if self._held > _ALL_BODIES:
-                    full = f"The server holds its limit of {_ALL_BODIES // 2**20} MiB. Try again."
-                    raise ApiError(429, full, code="rate_limit_exceeded")
+            if (new := len(body) - counted) > SMALL:
+                self.hold(request, new)
+                counted += new
                 if not self._idle.is_set():
-                    await asyncio.sleep(len(chunk) / _BYTES_A_SECOND)
+                    await asyncio.sleep(new / _BYTES_A_SECOND)
         return bytes(body)
 
 
