@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -84,3 +84,12 @@ class EventReader:
                     index, reason = str(choice.get("index") or 0), choice.get("finish_reason")
                     self._finished[index] = bool(reason or self._finished.get(index))
         return Event(raw, data, fields)
+
+
+async def read_events(chunks: AsyncIterable[bytes]) -> AsyncIterator[Event]:
+    reader = EventReader()
+    async for chunk in chunks:
+        for event in reader.read(chunk):
+            yield event
+    for event in reader.close():
+        yield event

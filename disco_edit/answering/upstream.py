@@ -1,16 +1,18 @@
 """A server that speaks OpenAI's API, as a backend. It reads the informed stream's prompt alone."""
 
+import asyncio
 import json
 import threading
 from collections import deque
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import Future
+from contextlib import aclosing, contextmanager, suppress
 from copy import copy
 
 import httpx
 
 from disco_edit.answering.apis import CHAT, MALFORMED, Api
-from disco_edit.answering.events import EventReader, Json, is_error
+from disco_edit.answering.events import Json, is_error, read_events
 from disco_edit.core.errors import UpstreamError
 from disco_edit.decoding.pairs import Outcome, Output, Pair, Pending
 from disco_edit.decoding.requests import GenerationParams
@@ -35,7 +37,7 @@ def client_options(url: str, key: str, timeout: float, key_header: str | None = 
     return address | {"headers": headers, "timeout": timeout, "limits": limits}
 
 
-def with_query(client: httpx.Client | httpx.AsyncClient, query: str) -> httpx.QueryParams:
+def with_query(client: httpx.AsyncClient, query: str) -> httpx.QueryParams:
     """A client's own query, which cannot override the one in the upstream's URL."""
     return httpx.QueryParams(query).merge(client.params)
 
@@ -52,7 +54,7 @@ def upstream_errors() -> Iterator[None]:
 
 
 class Call(Pending):
-    """One reply, whole or streamed, which a thread of its own reads."""
+    """One reply, whole or streamed, which the upstream's event loop reads."""
 
     def __init__(
         self, api: Api, params: GenerationParams, opening: str = "", must_repeat: bool = False
@@ -64,6 +66,7 @@ class Call(Pending):
         self.last: Json = {}
         """The first event, and the one that ends the reply."""
         self.wrote_after_tool = False
+        self.reading: Future[None] = Future()
         self._api, self._params = api, params
         self._opening, self._must_repeat = opening.lstrip(), must_repeat
         self._text, self._called_tool, self._is_whole = "", False, False
@@ -77,15 +80,16 @@ class Call(Pending):
             return ""
         return self._params.stripped(self._params.before_stop(self._text))
 
-    def read(self, client: httpx.Client, asked: httpx.Request, changed: threading.Event) -> None:
+    async def read(
+        self, client: httpx.AsyncClient, asked: httpx.Request, changed: threading.Event
+    ) -> None:
         try:
-            with upstream_errors(), closing(client.send(asked, stream=True)) as sent:
-                self.response = sent
-                for event in _events(sent, self._api):
-                    if self.finished:
-                        return
-                    self._take(event)
-                    changed.set()
+            with upstream_errors():
+                self.response = sent = await client.send(asked, stream=True)
+                async with aclosing(sent):
+                    async for event in _events(sent, self._api):
+                        self._take(event)
+                        changed.set()
             if self._must_repeat and not self._text.lstrip().startswith(self._opening):
                 raise UpstreamError("The upstream did not start its reply as it was asked to.")
             self._is_whole = True
@@ -114,7 +118,7 @@ class Call(Pending):
         self._text = text
 
 
-def _events(sent: httpx.Response, api: Api) -> Iterator[Json]:
+async def _events(sent: httpx.Response, api: Api) -> AsyncIterator[Json]:
     """No error repeats the upstream's words, which may quote the key."""
 
     def checked(fields: Json | None) -> Json:
@@ -125,15 +129,15 @@ def _events(sent: httpx.Response, api: Api) -> Iterator[Json]:
         return fields
 
     if not (sent.is_success and is_stream(sent)):
-        sent.read()
+        await sent.aread()
         if not sent.is_success:
             raise UpstreamError(f"The upstream answered with the status {sent.status_code}.")
-        yield from api.events_of(checked(sent.json()))
+        for fields in api.events_of(checked(sent.json())):
+            yield fields
         return
-    reader = EventReader()
-    for chunk in sent.iter_bytes():
-        yield from (checked(event.fields) for event in reader.read(chunk) if event.data)
-    yield from (checked(event.fields) for event in reader.close() if event.data)
+    async for event in read_events(sent.aiter_bytes()):
+        if event.data:
+            yield checked(event.fields)
 
 
 def is_stream(reply: httpx.Response) -> bool:
@@ -141,6 +145,8 @@ def is_stream(reply: httpx.Response) -> bool:
 
 
 class Upstream:
+    """Its calls run on an event loop, since only there can one be stopped before its first byte."""
+
     def __init__(
         self,
         url: str,
@@ -150,12 +156,22 @@ class Upstream:
         key_header: str | None = None,
     ) -> None:
         """With `continues`, the server goes on from a last message that is the assistant's."""
-        self._client = httpx.Client(**client_options(url, key, timeout, key_header))
+        self._client = httpx.AsyncClient(**client_options(url, key, timeout, key_header))
         self.model: object = None
         self._query = ""
         self._continues = continues
         self._changed = threading.Event()
         self._calls: set[Call] = set()
+        self._closed, loop = Future[None](), Future[asyncio.AbstractEventLoop]()
+
+        async def serve() -> None:
+            async with self._client:
+                loop.set_result(asyncio.get_running_loop())
+                await asyncio.wrap_future(self._closed)
+
+        # A daemon, so that a silent upstream does not keep the process from ending.
+        threading.Thread(target=asyncio.run, args=[serve()], name="upstream", daemon=True).start()
+        self._loop = loop.result()
 
     def asking(self, model: object, query: str = "") -> "Upstream":
         """The same backend, with its requests addressed to another model, and a URL query."""
@@ -165,7 +181,8 @@ class Upstream:
 
     def first_model(self) -> str:
         with upstream_errors(), suppress(ValueError, LookupError, TypeError):
-            return str(self._client.get("models").json()["data"][0]["id"])
+            listing = asyncio.run_coroutine_threadsafe(self._client.get("models"), self._loop)
+            return str(listing.result().json()["data"][0]["id"])
         raise UpstreamError("The upstream lists no model. Check its URL and key, or give --model.")
 
     @property
@@ -196,6 +213,7 @@ class Upstream:
 
     def abort(self, request: Call) -> None:
         request.finished = True
+        request.reading.cancel()
 
     def step(self) -> None:
         self._changed.wait(_PAUSE)
@@ -203,16 +221,15 @@ class Upstream:
         self._calls -= {call for call in self._calls if call.finished}
 
     def close(self) -> None:
-        self._client.close()
+        self._closed.set_result(None)
 
     def _start(self, call: Call, api: Api, body: Json | bytes) -> Call:
         content = body if isinstance(body, bytes) else json.dumps(body).encode()
         self._calls.add(call)
         query = with_query(self._client, self._query)
         asked = self._client.build_request("POST", api.path, content=content, params=query)
-        reading = self._client, asked, self._changed
-        # A daemon, so that a silent upstream does not keep the process from ending.
-        threading.Thread(target=call.read, args=reading, name="upstream", daemon=True).start()
+        reading = call.read(self._client, asked, self._changed)
+        call.reading = asyncio.run_coroutine_threadsafe(reading, self._loop)
         return call
 
 

@@ -8,7 +8,7 @@ import httpx
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
-from disco_edit.answering.events import Event, EventReader, is_error, json_fields
+from disco_edit.answering.events import is_error, json_fields, read_events
 from disco_edit.answering.upstream import client_options, is_stream, upstream_errors, with_query
 from disco_edit.server.replies import STREAM_HEADERS, Json
 
@@ -66,18 +66,11 @@ class Forwarder:
     async def _events(
         self, reply: httpx.Response, amended: _Amended | None
     ) -> AsyncIterator[bytes]:
-        async def shown(event: Event) -> bytes:
-            changed = await amended(event.fields, False) if amended and event.fields else None
-            failed = event.fields is None or is_error(event.fields)
-            return self.without_key(event.with_fields(changed) if changed else event.raw, failed)
-
-        reader = EventReader()
         with upstream_errors():
-            async for chunk in reply.aiter_bytes():
-                for event in reader.read(chunk):
-                    yield await shown(event)
-        for event in reader.close():
-            yield await shown(event)
+            async for event in read_events(reply.aiter_bytes()):
+                changed = await amended(event.fields, False) if amended and event.fields else None
+                failed = event.fields is None or is_error(event.fields)
+                yield self.without_key(event.with_fields(changed) if changed else event.raw, failed)
 
 
 def _spellings(key: str) -> re.Pattern[bytes]:

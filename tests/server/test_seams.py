@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -91,6 +92,20 @@ def test_a_client_that_leaves_at_the_last_event_is_not_logged_as_a_failure(serve
             break
         time.sleep(0.01)
     assert [(one["reply"], one["error"]) for one in entries] == [("Hi.", None)]
+
+
+def test_a_correcting_proxy_hangs_up_on_a_silent_upstream_when_its_client_leaves(serve):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        http = serve(f"http://127.0.0.1:{silent.getsockname()[1]}", extra_calls=True)
+        with socket.create_connection(("127.0.0.1", http.base_url.port)) as leaving:
+            head = "POST /v1/responses HTTP/1.1\r\nHost: localhost\r\nContent-Length: 15"
+            leaving.sendall(f'{head}\r\n\r\n{{"input": "Hi"}}'.encode())
+            silent.settimeout(30)
+            call, _ = silent.accept()
+            call.settimeout(30)
+            assert call.recv(4) == b"POST"
+        with call, call.makefile("rb") as rest:
+            assert rest.read().startswith(b" /v1/responses")  # it returns once the proxy has closed
 
 
 def test_a_corrected_stream_pauses_without_waiting_for_the_upstream():
