@@ -1,4 +1,9 @@
-"""The records of a table: the names of its fields, its header, and the cells of each row."""
+"""The records of a table: the names of its fields, its header, and the cells of each row.
+
+Empty rows, lines above the header and an unnamed first column of row numbers are skipped. Text in a
+column with no name is refused, as are two columns of one known name. Rows under a second header are
+read in its order of columns, unless it has another delimiter or a new, unknown column.
+"""
 
 import json
 import re
@@ -11,6 +16,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from disco_edit.core.errors import COLUMN_ADVICE, InputError, TableRecord, field_error, suggest
+from disco_edit.core.pauses import giving_way
 
 HEADER_WITHIN = 20  # lines
 DELIMITERS = ",;\t|"
@@ -146,7 +152,7 @@ def table_records(
     number = 0
     for rows in tables:
         header: list[str] = []
-        for row in (row for row in rows if any(row.cells)):
+        for row in giving_way(row for row in rows if any(row.cells)):
             if not header or _is_another_header(row, header, origin, schema):
                 header = _names(row, origin, schema)
                 letters = _letters(header, schema)

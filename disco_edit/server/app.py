@@ -1,12 +1,9 @@
-"""The routes of the server, and running it."""
+"""The routes of the server."""
 
-import signal
-import socket
-from collections.abc import AsyncIterator, Callable
+import threading
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from pathlib import Path
 
-import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -14,45 +11,49 @@ from starlette.exceptions import HTTPException
 
 from disco_edit.recall.memory import Memory
 from disco_edit.server.access import Keys
+from disco_edit.server.explain import explain_routes
 from disco_edit.server.facts import fact_routes
 from disco_edit.server.guard import Guard
+from disco_edit.server.hits import log_routes
+from disco_edit.server.imports import import_routes
 from disco_edit.server.local import LocalModel
 from disco_edit.server.observer import Observer
 from disco_edit.server.origins import CrossOrigin
+from disco_edit.server.pages import page_routes
 from disco_edit.server.proxy import Proxy
+from disco_edit.server.recorder import Recorder
 from disco_edit.server.replies import ApiError, json_response
 from disco_edit.server.response_store import ResponseStore
-
-_GRACE_SECONDS = 25  # for running requests, inside the 30 that Kubernetes allows
-_CONSOLE = {
-    "/": ("index.html", "text/html"),
-    "/console.js": ("console.js", "text/javascript"),
-    "/console.css": ("console.css", "text/css"),
-}
-_POLICY = "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'"
 
 
 def create_app(
     endpoints: LocalModel | Proxy, memory: Memory, observer: Observer, keys: Keys, max_requests: int
 ) -> FastAPI:
+    idle = threading.Event()
+
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        yield
-        await endpoints.close()
+        with memory.replica.following(idle):
+            yield
+            await endpoints.close()
 
     app = FastAPI(lifespan=lifespan, openapi_url=None, redirect_slashes=False)
-    app.add_middleware(Guard, keys=keys, max_requests=max_requests, metrics=observer.metrics)
+    if observer.log:
+        app.add_middleware(Recorder, log=observer.log, memory=memory)
+    app.add_middleware(
+        Guard, keys=keys, max_requests=max_requests, metrics=observer.metrics, idle=idle
+    )
     if keys.origins:
         app.add_middleware(CrossOrigin, origins=keys.origins)
-    app.include_router(fact_routes(memory, observer, endpoints.recalled))
+    app.include_router(page_routes())
+    app.include_router(import_routes(memory))
+    app.include_router(fact_routes(memory))
+    app.include_router(log_routes(memory, observer.log))
+    app.include_router(explain_routes(memory, endpoints.recalled, endpoints.chat))
 
     @app.post("/v1/chat/completions")
     async def chat(request: Request) -> Response:
         return await endpoints.chat(request)
-
-    @app.post("/unedited/chat/completions")
-    async def unedited_chat(request: Request) -> Response:
-        return await endpoints.chat(request, edit=False)
 
     app.post("/v1/completions")(endpoints.complete)
     app.state.responses = ResponseStore(has_scopes=bool(keys.scopes))
@@ -66,15 +67,13 @@ def create_app(
     app.post("/v1/embeddings")(endpoints.other)
     app.get("/v1/models")(endpoints.other)
     app.get("/v1/models/{name:path}")(endpoints.other)
-    for path, file in _CONSOLE.items():
-        app.get(path)(_static(*file))
 
     @app.get("/health")
     async def health() -> Response:
         return json_response({"status": "ok"})
 
     @app.get("/metrics")
-    def metrics() -> Response:
+    async def metrics() -> Response:
         return Response(generate_latest(observer.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     @app.exception_handler(HTTPException)
@@ -88,19 +87,3 @@ def create_app(
         return ApiError(400, f"'{first['loc'][-1]}': {first['msg']}.", first["loc"][-1]).response()
 
     return app
-
-
-def _static(name: str, kind: str) -> Callable[[], Response]:
-    content = (Path(__file__).parent / "console" / name).read_bytes()
-    return lambda: Response(content, 200, {"content-security-policy": _POLICY}, kind)
-
-
-def run(app: FastAPI, listening: socket.socket) -> None:
-    """Serve until SIGTERM or Ctrl-C. There is no access log, since an address may hold a query."""
-    config = uvicorn.Config(
-        app, log_level="warning", ws="none", timeout_graceful_shutdown=_GRACE_SECONDS
-    )
-    server = uvicorn.Server(config)
-    for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises it again after it has stopped
-        signal.signal(number, server.handle_exit)
-    server.run([listening])

@@ -21,6 +21,8 @@ from disco_edit.answering.steps import quoted, recall, watch_of
 from disco_edit.answering.upstream import Upstream
 from disco_edit.core.errors import UpstreamError
 from disco_edit.core.facts import Fact
+from disco_edit.core.messages import MAX_QUESTION
+from disco_edit.core.text import both_ends
 from disco_edit.methods.base import Query
 from disco_edit.recall.memory import Memory
 from disco_edit.server.exchanges import ChatExchange, Exchange
@@ -104,10 +106,11 @@ class Proxy:
             raise ApiError(400, f"'prompt' may have {_MAX_PROMPTS} texts at most.", "prompt")
         texts, facts = [], dict[Fact, None]()
         for text in prompts:
-            message = {"role": "user", "content": without_template(text)}
+            message = {"role": "user", "content": without_template(both_ends(text, MAX_QUESTION))}
             asked = Query([message], scope=request.state.scope)
             steps = partial(recall, memory=self._memory, query=asked, model=None)
-            self._observer.asked(query := await self._worker.submit(request, steps).result())
+            query = await self._worker.submit(request, steps).result()
+            self._observer.asked(query, request)
             texts.append(told_text(text, query))
             facts |= dict.fromkeys(query.facts)
         fields = exchange.fields | {"prompt": texts[0] if isinstance(given, str) else texts}
@@ -147,7 +150,7 @@ class Proxy:
             return await self._forwarded(request, exchange, Query([]), is_watched=False)
         asked = Query.of(exchange.turns, scope=request.state.scope)
         query = await self.recalled(request, asked, fields.get("model"))
-        self._observer.asked(query)
+        self._observer.asked(query, request)
         may_quote = api.takes_any_text(fields) and not api.is_kept_upstream(fields)
         if may_quote and (answer := quoted(query)):
             reply = exchange.reply(fields.get("model", ""))
@@ -194,8 +197,7 @@ class Proxy:
         api, texts = exchange.api, list[str]()
 
         def seen(_: Backend) -> Steps[list[Correction]]:
-            yield from ()
-            found = watch_of(query, self._memory).sightings(text := "".join(texts))
+            found = yield from watch_of(query, self._memory).reading_all(text := "".join(texts))
             return [Correction(one.fact, text[one.start : one.end], False) for one in found]
 
         async def amended(fields: Json, is_whole: bool) -> Json | None:

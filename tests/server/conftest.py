@@ -29,6 +29,12 @@ def _running(app):
     thread.join()
 
 
+@pytest.fixture(scope="module")
+def run_app_for_module():
+    with ExitStack() as stack:
+        yield lambda app: stack.enter_context(_running(app))
+
+
 @pytest.fixture
 def run_app():
     """Starts an ASGI app, and gives a client for it."""
@@ -57,8 +63,8 @@ def editor(chat_model, memory):
 def serve(run_app, memory, request):
     """Starts the server on the small chat model, or in front of `upstream`."""
 
-    def start(upstream=None, *, keys=(), max_requests=64, timeout=100, hit_log=False, **proxy):
-        observer = Observer(memory, hit_log)
+    def start(upstream=None, *, keys=(), max_requests=64, timeout=100, log=None, **proxy):
+        observer = Observer(memory, log)
         if upstream:
             backend = Proxy(f"{upstream}/v1", "upstream-key", timeout, memory, observer, **proxy)
         else:

@@ -125,8 +125,9 @@ def asked(tokenizer, question):
 
 
 def plain_answer(model, tokenizer, ids):
-    new = model.generate(torch.tensor([ids]), do_sample=False, max_new_tokens=12)[0, len(ids) :]
-    return tokenizer.decode(new)
+    ends = [tokenizer.eos_token_id, tokenizer.encode("\n")[-1]]
+    written = model.generate(torch.tensor([ids]), max_new_tokens=12, eos_token_id=ends)
+    return tokenizer.decode(written[0, len(ids) :])
 
 
 def test_plain_peft_gives_the_checked_answers_and_stops(cli, folder, monkeypatch):
