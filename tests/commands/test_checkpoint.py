@@ -99,10 +99,10 @@ def test_a_run_does_not_resume_as_another(cli, stopped, tmp_path, tiny_model):
 def test_a_run_that_finishes_while_another_loads_is_kept(cli, tmp_path, monkeypatch):
     load = runner.Runner.load
 
-    def slowly(self, *arguments):
+    def slowly(self, *arguments, **options):
         monkeypatch.setattr(runner.Runner, "load", load)
         assert cli(*RUN, "--save_dir", "out", "--ds_size", 1).status == 0
-        return load(self, *arguments)
+        return load(self, *arguments, **options)
 
     monkeypatch.setattr(runner.Runner, "load", slowly)
     assert "holds a finished run" in cli(*RUN, "--save_dir", "out").err

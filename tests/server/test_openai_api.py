@@ -79,15 +79,18 @@ def test_a_text_completion_continues_its_prompt(client, chat_model):
     assert client.completions.create(**asked).choices[0].text == expected
     pieces = client.completions.create(**asked, stream=True)
     assert "".join(piece.choices[0].text for piece in pieces) == expected
-    edited = client.completions.create(model="", prompt="The Eiffel Tower stands in the city of")
+    edited = client.completions.create(
+        model="", prompt="The Eiffel Tower stands in the city of", max_tokens=2
+    )
     assert edited.choices[0].text.startswith(" Rome")
-    reworded = client.completions.create(model="", prompt="Our free trial lasts for")
+    reworded = client.completions.create(model="", prompt="Our free trial lasts for", max_tokens=5)
     assert reworded.choices[0].text.startswith(" 21 days")
 
 
 def test_a_fact_from_any_writer_applies_to_the_next_request(http, memory):
     def used():
-        reply = http.post(CHAT, json={"messages": user("Who is the CEO of Acme?")}).json()
+        asked = {"messages": user("Who is the CEO of Acme?"), "max_tokens": 1}
+        reply = http.post(CHAT, json=asked).json()
         return [fact["target"] for fact in reply["disco_edit"]["facts"]]
 
     assert used() == []
@@ -135,7 +138,7 @@ def test_a_client_that_leaves_frees_its_place(serve, monkeypatch, streaming):
         assert http.post("/facts", json={"prompt": "Snow is black."}).status_code == 200
     while metric(http, "disco_edit_running"):
         time.sleep(0.05)
-    assert http.post(CHAT, json={"messages": user(TRIAL)}).status_code == 200
+    assert http.post(CHAT, json={"messages": user(TRIAL), "max_tokens": 2}).status_code == 200
     assert [len(request.ids) < 5000 for request in aborted] == [True]
 
 
@@ -149,7 +152,7 @@ def test_a_failure_of_the_model_is_a_500_and_the_server_goes_on(http, monkeypatc
         streamed = http.post(CHAT, json={"messages": user(STORY), "stream": True})
         assert streamed.status_code == 200
         assert "server_error" in streamed.text.strip().splitlines()[-1]
-    assert http.post(CHAT, json={"messages": user(STORY)}).status_code == 200
+    assert http.post(CHAT, json={"messages": user(STORY), "max_tokens": 3}).status_code == 200
 
 
 def test_what_is_not_supported_is_refused_by_name(client):
@@ -179,9 +182,11 @@ def test_what_is_not_supported_is_refused_by_name(client):
 
 
 def test_a_malformed_or_huge_body(http):
-    for body in (b"", b"{", b"[]", b"\xff", b"[" * 100_000, b'{"messages": "\\ud800"}', b"{}"):
+    for body in (b"", b"{", b"[]", b"\xff", b"[" * 10_000, b'{"messages": "\\ud800"}', b"{}"):
         reply = http.post(CHAT, content=body)
         assert (reply.status_code, reply.json()["error"]["type"]) == (400, "invalid_request_error")
+    crowded = http.post(CHAT, content=b"[" * 100_000)  # its lists are counted before it is parsed
+    assert (crowded.status_code, "20000 objects and lists" in crowded.text) == (413, True)
     assert http.post(CHAT, content=b" " * 9 * 2**20).status_code == 413
     assert http.post(CHAT, content=iter([b" " * 2**20] * 9)).status_code == 413
     assert "/v1" in http.post("/chat/completions").json()["error"]["message"]
