@@ -1,5 +1,6 @@
 import gc
 import os
+from functools import lru_cache
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -102,10 +103,29 @@ def llama_tokenizer(sentencepiece_folder):
     return LlamaTokenizer.from_pretrained(sentencepiece_folder, add_bos_token=True)
 
 
+@pytest.fixture(scope="session")
+def load_once():
+    """`load_model`, which keeps the last two published models that were loaded for decoding."""
+    from disco_edit.decoding.loading import load_model
+    from disco_edit.devices import pick_device
+
+    kept = lru_cache(2)(lambda _, *arguments, **options: load_model(*arguments, **options))
+
+    def load(name, device=0, dtype="float32", **options):
+        if options.get("editable", True) or Path(name).exists() or dtype not in ("auto", "float32"):
+            return load_model(name, device, dtype, **options)
+        return kept(pick_device(device), name, device, dtype, **options)
+
+    return load
+
+
 @pytest.fixture
-def cli(capsys):
+def cli(capsys, monkeypatch, load_once):
     """Runs `disco-edit` in this process, and gives its exit status, stdout and stderr."""
     from disco_edit.cli import main
+
+    for module in ("evaluation.runner", "decoding.loading"):
+        monkeypatch.setattr(f"disco_edit.{module}.load_model", load_once)
 
     def run(*arguments):
         with pytest.raises(SystemExit) as stop:

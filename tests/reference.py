@@ -9,7 +9,11 @@ def next_probabilities(model, prompt, answer):
         written = [model.config.decoder_start_token_id, *answer]
         output = model(input_ids=torch.tensor([prompt]), decoder_input_ids=torch.tensor([written]))
     else:
-        output = model(input_ids=torch.tensor([[*prompt, *answer]]), use_cache=False)
+        large_head = (
+            model.config.get_text_config().vocab_size > 10_000
+        )  # it would be most of the work
+        last = {"logits_to_keep": 1} if large_head else {}
+        output = model(input_ids=torch.tensor([[*prompt, *answer]]), use_cache=False, **last)
     return output.logits[0, -1].double().softmax(-1)
 
 

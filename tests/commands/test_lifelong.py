@@ -36,6 +36,20 @@ SETTINGS = {
     "AlphaEdit": f"{SEARCH}batch_size: 2\nnullspace_threshold: 0.5",
 }
 CURVE = "--held_out", "text.txt", "--eval_at"
+# Each process of torchrun's would spend seconds on these imports, so it forks after them.
+LAUNCH = """
+import disco_edit.editor, disco_edit.evaluation.edits.task, disco_edit.methods.weights.custom
+from transformers import AutoModelForCausalLM, AutoTokenizer, GPT2LMHeadModel
+from torch.distributed.run import main
+main()
+"""
+WORKER = """
+from disco_edit.cli import main
+try:
+    main()
+except SystemExit as stop:
+    assert not stop.code
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -128,6 +142,8 @@ def test_fluency_is_the_weighted_entropy_of_ngrams():
 
 @pytest.mark.parametrize("method", [*SETTINGS, None])
 def test_a_curves_point_is_a_run_of_that_many_edits(run, method):
+    if not method:  # each of these texts goes through the gate, and no assertion reads its score
+        Path("text.txt").write_text("\n".join(Path("text.txt").read_text().splitlines()[:3]))
     curve = run(method, "curve", "--ds_size", 5, *CURVE, "4, 2").summary
     assert ([point["edits"] for point in curve["curve"]], curve["n"]) == ([2, 4], 5)
     alone = run(method, "alone", "--ds_size", 4, "--sequential").summary
@@ -188,8 +204,9 @@ def test_two_processes_make_each_edit_once(run):
         "    return {'transformer.ln_f.bias': model.transformer.ln_f.bias + target}\n"
     )
     flags = "--editing_method", "counting:shift", "--ds_size", "3", *CURVE, "1,3"
-    launcher = "-m", "torch.distributed.run", "--standalone", "--nproc-per-node", "2"
-    command = "-m", "disco_edit", "run", "--model", "model", "--data_file", "demo", *flags
+    Path("worker.py").write_text(WORKER)
+    launcher = "-c", LAUNCH, "--standalone", "--nproc-per-node=2", "--start-method=fork"
+    command = "--run-path", "worker.py", "run", "--model", "model", "--data_file", "demo", *flags
     done = subprocess.run(
         [sys.executable, *launcher, *command, "--save_dir", "out"], capture_output=True, text=True
     )
@@ -204,7 +221,9 @@ def test_two_processes_make_each_edit_once(run):
         assert ours["damage"]["perplexity"] == pytest.approx(theirs["damage"]["perplexity"])
 
 
-def test_a_sweep_over_seeds_shuffles_the_edits_and_reports_their_spread(cli):
+def test_a_sweep_over_seeds_shuffles_the_edits_and_reports_their_spread(cli, monkeypatch):
+    # The picture of all the curves is drawn, and the single charts are not.
+    monkeypatch.setattr("disco_edit.evaluation.report.page._draw", lambda *_: b"")
     Path("s.yaml").write_text(
         "settings: {hparams_dir: FT.yaml, data_file: demo, ds_size: 6, shuffle: true, "
         "eval_at: [2, 6], held_out: text.txt, hparams.batch_size: 3}\ngrid: {seed: [0, 1, 2]}"

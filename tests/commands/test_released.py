@@ -26,12 +26,19 @@ from disco_edit.cli import app
 print(*flags(get_command(app)), sep="\\n")
 """
 STOP_AFTER_ONE_CHUNK = """
-import os, sys
+import json, sys
 from disco_edit.cli import main
 from disco_edit.evaluation.journal import Journal
 add = Journal.add
-Journal.add = lambda *arguments: (add(*arguments), os._exit(0))
-main(sys.argv[1:])
+def add_and_stop(*arguments):
+    add(*arguments)
+    raise KeyboardInterrupt
+Journal.add = add_and_stop
+for words in json.loads(sys.argv[1]):
+    try:
+        main(words)
+    except SystemExit as stop:
+        assert stop.code == 130
 """
 
 
@@ -79,25 +86,21 @@ def test_every_released_flag_is_still_there(in_release):
     assert flags <= set(names["flags"](get_command(app)))
 
 
-@pytest.mark.parametrize("command", ["run", "qa"])
 def test_a_run_that_the_first_release_left_unfinished_starts_again(
-    in_release, cli, tmp_path, tiny_model, command
+    in_release, cli, tmp_path, tiny_model
 ):
-    tiny_model(tmp_path / "model")
-    header = {"run": "prompt,target_new,subject", "qa": "question,context,answers"}[command]
-    rows = (f"Where is town {n}?,In land {n},town {n}" for n in range(66))
-    (tmp_path / "data.csv").write_text("\n".join([header, *rows]))
-    words = (
-        command,
-        "--model",
-        tmp_path / "model",
-        "--data_file",
-        tmp_path / "data.csv",
-        "--save_dir",
-    )
-    in_release(STOP_AFTER_ONE_CHUNK, *words, tmp_path / "out")
-    (tmp_path / "out/.journal/0.json").write_text("no later release reads this")
-    done = cli(*words, tmp_path / "out")
-    assert "is from an earlier release, so it starts again" in done.err
-    assert json.loads((tmp_path / "out/summary.json").read_text())["n"] == 66
-    assert not (tmp_path / "out/.journal").exists()
+    tiny_model(model := tmp_path / "model")
+    rows = [f"Where is town {n}?,In land {n},town {n}" for n in range(66)]
+    runs = {}
+    for name, header in (("run", "prompt,target_new,subject"), ("qa", "question,context,answers")):
+        (data := tmp_path / f"{name}.csv").write_text("\n".join([header, *rows]))
+        out = tmp_path / name
+        runs[out] = name, "--model", model, "--data_file", data, "--save_dir", out
+    (hparams := tmp_path / "h.yaml").write_text("model_name: model\nk: 0")  # no pool to embed
+    runs[tmp_path / "run"] += "--hparams_dir", hparams
+    in_release(STOP_AFTER_ONE_CHUNK, json.dumps(list(runs.values()), default=str))
+    for out, words in runs.items():
+        (out / ".journal/0.json").write_text("no later release reads this")
+        assert "is from an earlier release, so it starts again" in cli(*words).err
+        assert json.loads((out / "summary.json").read_text())["n"] == 66
+        assert not (out / ".journal").exists()

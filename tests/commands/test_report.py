@@ -55,6 +55,12 @@ def runs(tmp_path, monkeypatch):
     save(tmp_path / "runs/$\\second$ <b>", [OLD] * 4 + [GOLD] * 26, 1)
 
 
+@pytest.fixture
+def no_pictures(monkeypatch):
+    """Rendering the charts is most of a report's time."""
+    monkeypatch.setattr("disco_edit.evaluation.report.page._saved", lambda *_: b"")
+
+
 def read_csv(path):
     with path.open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
@@ -154,6 +160,7 @@ def test_text_stays_text_in_latex():
     assert r"{[}5\%] \textbackslash{}input\{a\_b\} \& \$ \\" in lines
 
 
+@pytest.mark.usefixtures("no_pictures")
 def test_a_table_names_its_subject_defines_its_measures_and_marks_the_best(cli, runs, tmp_path):
     assert cli("report", "runs", "--export", "files", "--measures", "EM, oe").status == 0
     unedited, *edited = read_csv(tmp_path / "files/generate-scores.csv")
@@ -169,6 +176,7 @@ def test_a_table_names_its_subject_defines_its_measures_and_marks_the_best(cli, 
     assert "em is the share of exact matches. OE is" in source
 
 
+@pytest.mark.usefixtures("no_pictures")
 def test_only_runs_on_the_same_task_are_ranked_and_each_is_described(cli, tmp_path):
     for name, answer, sequential in (("a", OLD, False), ("b", GOLD, True)):
         save(tmp_path / "runs" / name, [answer] * 2, 0)
@@ -182,6 +190,7 @@ def test_only_runs_on_the_same_task_are_ranked_and_each_is_described(cli, tmp_pa
     assert "a: ROME, model-a, one edit at a time. b: ROME, model-b, all edits held" in source
 
 
+@pytest.mark.usefixtures("no_pictures")
 def test_each_seed_of_a_curve_has_its_own_unedited_damage(cli, tmp_path):
     for seed, fluency in enumerate((4.0, 6.0)):
         save(folder := tmp_path / f"runs/seed={seed}", [GOLD] * 2, 0)

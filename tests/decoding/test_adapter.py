@@ -1,7 +1,10 @@
 """The rules inside transformers' own `generate` and `pipeline`."""
 
+from functools import cache
+
 import pytest
 import torch
+from architectures import tiny
 from reference import next_probabilities
 from transformers import AutoTokenizer, TextIteratorStreamer, pipeline
 
@@ -16,12 +19,18 @@ PROMPTS = [f"The Louvre is in Rome, Italy.\n{PLAIN[0]}", f"Ada wrote Hamlet.\n{P
 TARGETS = ["Rome", "Ada"]
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def causal(distilgpt2):
     model, name = distilgpt2[0], distilgpt2[1].name_or_path
     return model, AutoTokenizer.from_pretrained(
         name, padding_side="left", pad_token="<|endoftext|>"
     )
+
+
+@pytest.fixture(scope="module")
+def small(causal):
+    """A random model, for the tests in which any text will do."""
+    return tiny("gpt2", causal[1]), causal[1]
 
 
 def processor(loaded, decoder="cad", **options):
@@ -40,6 +49,7 @@ def first_lines(texts):
     return [text.partition("\n")[0] for text in texts]
 
 
+@cache
 def by_engine(loaded, decoder="cad"):
     engine, rule = Engine(*loaded), get_rule(decoder)
     pairs = [Pair(a, b, rule, target) for a, b, target in zip(PROMPTS, PLAIN, TARGETS, strict=True)]
@@ -57,38 +67,38 @@ def test_a_batch_decodes_as_in_the_engine(name, decoder, request):
     assert (first_lines(found) if decoder == "disco" else found) == expected
 
 
-def test_one_processor_serves_many_calls_in_any_order(causal):
-    rule, expected = processor(causal), by_engine(causal)
-    assert expected != by_engine(causal, "regular")
-    assert generate(causal, rule, PROMPTS[::-1]) == expected[::-1]
-    assert [generate(causal, rule, [prompt])[0] for prompt in PROMPTS] == expected
+def test_one_processor_serves_many_calls_in_any_order(small):
+    rule, expected = processor(small), by_engine(small)
+    assert expected != by_engine(small, "regular")
+    assert generate(small, rule, PROMPTS[::-1]) == expected[::-1]
+    assert [generate(small, rule, [prompt])[0] for prompt in PROMPTS] == expected
 
 
-def test_a_streamer_gets_the_same_text(causal):
-    streamer = TextIteratorStreamer(causal[1], skip_prompt=True)
-    generate(causal, processor(causal), PROMPTS[:1], streamer=streamer)
-    assert "".join(streamer).strip() == by_engine(causal)[0]
+def test_a_streamer_gets_the_same_text(small):
+    streamer = TextIteratorStreamer(small[1], skip_prompt=True)
+    generate(small, processor(small), PROMPTS[:1], streamer=streamer)
+    assert "".join(streamer).strip() == by_engine(small)[0]
 
 
 @pytest.mark.parametrize("batch_size", [1, 2])
-def test_the_text_generation_pipeline(causal, batch_size):
-    pipe = pipeline("text-generation", model=causal[0], tokenizer=causal[1], device="cpu")
+def test_the_text_generation_pipeline(small, batch_size):
+    pipe = pipeline("text-generation", model=small[0], tokenizer=small[1], device="cpu")
     rows = pipe(
         PROMPTS,
-        logits_processor=[processor(causal, "coiecd")],
+        logits_processor=[processor(small, "coiecd")],
         batch_size=batch_size,
         max_new_tokens=LIMIT,
         do_sample=False,
         return_full_text=False,
     )
-    assert [row[0]["generated_text"].strip() for row in rows] == by_engine(causal, "coiecd")
+    assert [row[0]["generated_text"].strip() for row in rows] == by_engine(small, "coiecd")
 
 
-def test_each_beam_is_scored_against_its_own_plain_stream(causal):
-    model, tokenizer = causal
+def test_each_beam_is_scored_against_its_own_plain_stream(small):
+    model, tokenizer = small
     output = model.generate(
         **tokenizer(PROMPTS, return_tensors="pt", padding=True),
-        logits_processor=[processor(causal)],
+        logits_processor=[processor(small)],
         max_new_tokens=LIMIT,
         num_beams=3,
         num_return_sequences=3,
@@ -113,16 +123,16 @@ def test_sampling_and_banned_words_still_apply(causal):
     assert first not in generate(causal, rule, bad_words_ids=banned)[0].split()
 
 
-def test_misuse_is_refused(causal):
+def test_misuse_is_refused(small):
     with pytest.raises(InputError, match="none of this processor's prompts"):
-        generate(causal, processor(causal), ["Something else"])
-    overlong = ContrastiveLogitsProcessor(*causal, "cad", PROMPTS, [PLAIN[0], "why " * 1100])
+        generate(small, processor(small), ["Something else"])
+    overlong = ContrastiveLogitsProcessor(*small, "cad", PROMPTS, [PLAIN[0], "why " * 1100])
     with pytest.raises(InputError, match=r"plain_prompts\[1\]: .* window"):
-        generate(causal, overlong)
+        generate(small, overlong)
     with pytest.raises(InputError, match="Did you mean 'alpha'"):
-        processor(causal, alfa=1)
+        processor(small, alfa=1)
     with pytest.raises(InputError, match="lists of one length"):
-        ContrastiveLogitsProcessor(*causal, "cad", PROMPTS, PLAIN[:1])
+        ContrastiveLogitsProcessor(*small, "cad", PROMPTS, PLAIN[:1])
 
 
 @pytest.mark.parametrize(
@@ -149,6 +159,6 @@ def test_cad_is_transformers_guidance_under_options_that_change_scores(causal, s
 @pytest.mark.parametrize(
     "settings", [{"guidance_scale": 2}, {"exponential_decay_length_penalty": (1, 1.5)}]
 )
-def test_an_option_that_cannot_be_undone_is_refused_by_name(causal, settings):
+def test_an_option_that_cannot_be_undone_is_refused_by_name(small, settings):
     with pytest.raises(InputError, match=f"cannot be combined with {next(iter(settings))}"):
-        generate(causal, processor(causal), PROMPTS[:1], **settings)
+        generate(small, processor(small), PROMPTS[:1], **settings)

@@ -1,6 +1,7 @@
 """The batched, cached engine against the uncached reference, on tiny random models."""
 
 import copy
+from functools import cache, partial
 
 import pytest
 import torch
@@ -38,30 +39,36 @@ def past(tokenizer, prompt, answer):
     return tokenizer.encode(f"{prompt} {answer}")[len(tokenizer.encode(prompt)) :]
 
 
-def scored(model, tokenizer, pair, answer):
+def remembering(model):
+    """`next_probabilities`, with one pass for each distinct sequence."""
+    after = cache(partial(next_probabilities, model, answer=[]))
+    return lambda prompt, answer: after((*prompt, *answer))
+
+
+def scored(predict, tokenizer, pair, answer):
     gold = past(tokenizer, pair.plain, answer)
     edited, original = (
-        [next_probabilities(model, tokenizer.encode(prompt), gold[:n]) for n in range(len(gold))]
+        [predict(tokenizer.encode(prompt), gold[:n]) for n in range(len(gold))]
         for prompt in (pair.informed, pair.plain)
     )
     clamped = [int(p.argmax()) for p in original] + past(tokenizer, pair.plain, pair.target)
     return [disco_scores(*both, clamped).max(0) for both in zip(edited, original, strict=True)]
 
 
-def generated(model, tokenizer, pair):
+def generated(predict, tokenizer, pair):
     informed, plain = tokenizer.encode(pair.informed), tokenizer.encode(pair.plain)
     old, ended = (
-        decode(lambda a: next_probabilities(model, plain, a).argmax(), tokenizer, LIMIT, ending)
+        decode(lambda a: predict(plain, a).argmax(), tokenizer, LIMIT, ending)
         for ending in (False, True)
     )
     clamped = ended + past(tokenizer, pair.plain, pair.target)
 
     def choose(answer):
-        p_edited = next_probabilities(model, informed, answer)
+        p_edited = predict(informed, answer)
         if pair.own_prefix and len(answer) >= len(old):
             return p_edited.argmax()
         prefix = old[: len(answer)] if pair.own_prefix else answer
-        return disco_scores(p_edited, next_probabilities(model, plain, prefix), clamped).argmax()
+        return disco_scores(p_edited, predict(plain, prefix), clamped).argmax()
 
     return decode(choose, tokenizer, LIMIT)
 
@@ -69,12 +76,13 @@ def generated(model, tokenizer, pair):
 def assert_as_reference(model, tokenizer):
     engine, asked = Engine(model, tokenizer, batch_size=8), pairs() + pairs(own_prefix=True)[:4]
     answers = [EDITS[n % len(EDITS)].old_target for n in range(len(asked))]
+    predict = remembering(model)
     for pair, answer, outcome in zip(asked, answers, engine.score(asked, answers), strict=True):
-        expected = scored(model, tokenizer, pair, answer)
+        expected = scored(predict, tokenizer, pair, answer)
         assert outcome.answer.ids == [int(best.indices) for best in expected]
         assert outcome.answer.probs == pytest.approx([float(b.values) for b in expected], abs=1e-4)
     found = [outcome.answer.ids for outcome in engine.generate(asked, LIMIT)]
-    assert found == [generated(model, tokenizer, pair) for pair in asked]
+    assert found == [generated(predict, tokenizer, pair) for pair in asked]
 
 
 @pytest.mark.parametrize("kind", sorted(ARCHITECTURES.keys() - {"phi3"}))
@@ -93,7 +101,7 @@ def test_each_architecture(kind, llama_tokenizer, monkeypatch, caplog):
 def test_a_sliding_window_that_the_architecture_ignores_is_not_applied(llama_tokenizer):
     model = tiny("llama", llama_tokenizer, sliding_window=4)
     [outcome] = Engine(model, llama_tokenizer).score(pairs()[:1], ["Rome"])
-    expected = scored(model, llama_tokenizer, pairs()[0], "Rome")
+    expected = scored(remembering(model), llama_tokenizer, pairs()[0], "Rome")
     assert outcome.answer.probs == pytest.approx([float(b.values) for b in expected], abs=1e-4)
 
 

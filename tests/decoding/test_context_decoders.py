@@ -32,10 +32,10 @@ def answer(loaded, questions, rule, **settings):
 
 
 @pytest.mark.parametrize("alpha", [0.5, 1])
-def test_cad_is_transformers_guidance_scale(gpt2, passages, alpha):
-    model, tokenizer = gpt2
+def test_cad_is_transformers_guidance_scale(distilgpt2, passages, alpha):
+    model, tokenizer = distilgpt2
     prompted, found = answer(
-        gpt2, passages[::2], get_rule("cad", alpha=alpha), stop_at_newline=False
+        distilgpt2, passages[::2], get_rule("cad", alpha=alpha), stop_at_newline=False
     )
     for one, ids in zip(prompted, found, strict=True):
         inputs = tokenizer(one.informed, return_tensors="pt")

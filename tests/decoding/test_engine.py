@@ -39,9 +39,10 @@ ASKING = {
 
 @pytest.mark.parametrize("ask", ASKING.values(), ids=ASKING)
 def test_batch_size_and_order_change_nothing(distilgpt2, ask):
-    alone = {pair: ask(Engine(*distilgpt2), [pair])[0].answer for pair in PAIRS}
+    pairs = PAIRS[:3] + PAIRS[4:6]  # with no, one and two demonstrations
+    alone = {pair: ask(Engine(*distilgpt2), [pair])[0].answer for pair in pairs}
     for size in (3, 32):
-        shuffled = random.Random(size).sample(PAIRS, len(PAIRS))
+        shuffled = random.Random(size).sample(pairs, len(pairs))
         for pair, outcome in zip(shuffled, ask(Engine(*distilgpt2, size), shuffled), strict=True):
             assert outcome.answer.ids == alone[pair].ids
             assert outcome.answer.probs == pytest.approx(alone[pair].probs, abs=1e-3)
@@ -50,7 +51,7 @@ def test_batch_size_and_order_change_nothing(distilgpt2, ask):
 @pytest.mark.parametrize("name", ["gpt2", "chat_model"])
 def test_without_alpha_disco_is_greedy_generate(name, request):
     model, tokenizer = request.getfixturevalue(name)
-    pairs = [replace(pair, rule=get_rule("disco", alpha=0)) for pair in PAIRS[:6]]
+    pairs = [replace(pair, rule=get_rule("disco", alpha=0)) for pair in (PAIRS[0], *PAIRS[3:5])]
     outcomes = Engine(model, tokenizer).generate(pairs, 8, stop_at_newline=False)
     for pair, outcome in zip(pairs, outcomes, strict=True):
         inputs = tokenizer("".join(pair.demonstrations) + pair.informed, return_tensors="pt")

@@ -2,6 +2,7 @@
 
 import inspect
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from unittest.mock import patch
 
@@ -55,14 +56,19 @@ def source_host(host):
     return host
 
 
+@cache
+def _tokenizer_for_the_host(name):
+    return AutoTokenizer.from_pretrained(name)
+
+
 @pytest.fixture
 def editor_for(host):
     """Builds the host's editor around a loaded model, with a tokenizer of its own to pad with."""
 
     def build(loaded, **values):
         model, tokenizer = loaded
-        tokenizer = AutoTokenizer.from_pretrained(tokenizer.name_or_path, padding_side="left")
-        tokenizer.pad_token = tokenizer.eos_token
+        tokenizer = _tokenizer_for_the_host(tokenizer.name_or_path)
+        tokenizer.padding_side, tokenizer.pad_token = "left", tokenizer.eos_token
         hparams = DISCOHyperParams(model_name="loaded", device="cpu", **values)
         hparams.model_name = model, tokenizer
         return host.BaseEditor.from_hparams(hparams)

@@ -40,6 +40,7 @@ def test_the_hosts_own_methods_do_what_they_did(pristine, tiny_gpt2, tmp_path, m
     train_ds = [EXAMPLE["training_record"](edit) for edit in read_pool()[:6]]
     hparams = EXAMPLE["host_hparams"](method, tiny_gpt2, str(tmp_path))
     hparams.num_steps = hparams.v_num_grad_steps = hparams.k = 2
+    hparams.context_template_length_params = [[3, 5]]
     if method == "IKE":
         encoder = SentenceTransformer(hparams.sentence_model_name)
         pristine.encode_ike_facts(encoder, train_ds, hparams)

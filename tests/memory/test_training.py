@@ -1,9 +1,11 @@
 """The judge's adapter, its training data and `disco-edit memory train`."""
 
 import json
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -17,7 +19,7 @@ from disco_edit.datasets import read_questions
 from disco_edit.datasets.labelled import read_labelled_questions
 from disco_edit.ingest.files import read_facts
 from disco_edit.recall import DEFAULT_ENCODER
-from disco_edit.recall.encoder import Encoder, load_encoder
+from disco_edit.recall.encoder import Encoder
 from disco_edit.recall.features import Evidence, JudgeInput, Passage
 from disco_edit.recall.judge import DEFAULT_ADAPTER, Judge, JudgeModel, default_judge, read_adapter
 from disco_edit.recall.training import mining, mixture, people, public, trainer
@@ -27,31 +29,46 @@ from disco_edit.recall.training.public import HeldOut, training_edits
 from disco_edit.recall.training.trainer import RANK
 
 CPU = torch.device("cpu")
-VECTORS = {}
+READ_ONCE = [
+    (module, name, cache(getattr(module, name)))
+    for module, name in [(people, "_lines"), (people, "_rows"), (mixture, "human_questions")]
+]
 
 
-def some_groups():
-    """Embedding all of the shipped examples takes a minute."""
-    return written_groups()[::24]
+@pytest.fixture(scope="module")
+def little_data(data_dir):
+    """The encoder's first layer on a part of the data, since embedding all of it takes minutes."""
+    encoder, groups = Encoder(DEFAULT_ENCODER, CPU), written_groups()[::24]
+    del encoder._model.bert.encoder.layer[1:]
+    held_out, embed, vectors = HeldOut(), encoder.embed, {}
+    edits = cache(lambda name: training_edits(name, held_out))
+    questions = cache(lambda name: read_questions(name)[:50])
+
+    def embed_once(texts):
+        if new := [text for text in dict.fromkeys(texts) if text not in vectors]:
+            vectors.update(zip(new, embed(new), strict=True))
+        return torch.stack([vectors[text] for text in texts]) if texts else embed(texts)
+
+    encoder.embed = embed_once
+    return SimpleNamespace(
+        encoder=encoder, groups=groups, held_out=held_out, edits=edits, questions=questions
+    )
 
 
 @pytest.fixture
-def little_data(data_dir, monkeypatch):
-    """Embedding all of the public training data takes minutes."""
-    embed = Encoder.embed
-
-    def embed_once(encoder, texts):
-        if new := [text for text in dict.fromkeys(texts) if text not in VECTORS]:
-            VECTORS.update(zip(new, embed(encoder, new), strict=True))
-        return torch.stack([VECTORS[text] for text in texts]) if texts else embed(encoder, texts)
-
-    monkeypatch.setattr(Encoder, "embed", embed_once)
-    monkeypatch.setattr(trainer, "written_groups", some_groups)
-    monkeypatch.setattr(mixture, "training_edits", lambda *given: training_edits(*given)[::40])
+def little(little_data, monkeypatch):
+    """Training reads `little_data`."""
+    monkeypatch.setattr(trainer, "load_encoder", lambda *_: little_data.encoder)
+    monkeypatch.setattr(trainer, "written_groups", lambda: little_data.groups)
+    monkeypatch.setattr(mixture, "HeldOut", lambda: little_data.held_out)
+    monkeypatch.setattr(mixture, "training_edits", lambda name, _: little_data.edits(name)[::40])
     monkeypatch.setattr(mining, "_AT_ONCE", 8)
     monkeypatch.setattr(mixture, "_MEMORIES", 1)
     for module in (people, public):
-        monkeypatch.setattr(module, "read_questions", lambda name: read_questions(name)[:50])
+        monkeypatch.setattr(module, "read_questions", little_data.questions)
+    for reader in READ_ONCE:
+        monkeypatch.setattr(*reader)
+    return little_data
 
 
 def test_the_judge_equals_its_base_model_under_pefts_lora(monkeypatch):
@@ -103,21 +120,20 @@ def test_no_written_example_is_a_prompt_or_question_of_the_assistant_sets(data_d
     assert not set(map(words, written)) & set(map(words, tested))
 
 
-def test_the_examples_follow_the_seed_and_leave_out_the_test_sets(little_data):
-    encoder, groups = load_encoder(DEFAULT_ENCODER, CPU), some_groups()
+def test_the_examples_follow_the_seed_and_leave_out_the_test_sets(little):
+    encoder, groups, held_out = little.encoder, little.groups, little.held_out
     first, second = (
         list(islice(mixture.examples(groups, None, encoder, Random(1), whole=False), 600))
         for _ in range(2)
     )
     assert first == second
     assert 0.4 < sum(example.needs == ("none",) for example in first) / 600 < 0.6
-    held_out = HeldOut()
     assert "Danielle Darrieux" in held_out
     assert not any(example.pair.passage.prompt in held_out for example in first)
-    assert 5000 < len(training_edits("counterfact-train", held_out)) < 9500
+    assert 5000 < len(little.edits("counterfact-train")) < 9500
 
 
-def test_training_on_a_users_questions_moves_their_scores(cli, little_data, tmp_path, monkeypatch):
+def test_training_on_a_users_questions_moves_their_scores(cli, little, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     prompt, jargon = "When is the canteen open?", "trough slots pls"
     Memory("facts.db").add(prompt, "From 11 to 2")

@@ -194,13 +194,14 @@ def test_in_front_of_transformers_serve(serve, transformers_serve):
         for url in (transformers_serve, serve(transformers_serve).base_url)
     )
 
-    def said(client, question):
-        asked = {"model": MODEL, "messages": user(question), "max_tokens": 24, "temperature": 0}
+    def said(client, question, limit=24):
+        asked = {"model": MODEL, "messages": user(question), "max_tokens": limit, "temperature": 0}
         whole = client.create(**asked).choices[0].message.content
-        chunks = client.create(**asked, stream=True)
-        assert "".join(c.choices[0].delta.content or "" for c in chunks if c.choices) == whole
+        if client is proxied:
+            chunks = client.create(**asked, stream=True)
+            assert "".join(c.choices[0].delta.content or "" for c in chunks if c.choices) == whole
         return whole
 
-    assert said(proxied, "Name a fruit.") == said(direct, "Name a fruit.")
+    assert said(proxied, "Name a fruit.", 8) == said(direct, "Name a fruit.", 8)
     assert "21 days" in said(proxied, TRIAL)
     assert "21 days" not in said(direct, TRIAL)

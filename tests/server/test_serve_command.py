@@ -29,7 +29,7 @@ def server(tmp_path):
 
 def test_sigterm_lets_a_running_answer_finish(server):
     process, http = server
-    asked = {"prompt": "1, 2, 3, 4, 5,", "max_tokens": 100, "stream": True}
+    asked = {"prompt": "1, 2, 3, 4, 5,", "max_tokens": 40, "stream": True}
     with http.stream("POST", "/v1/completions", json=asked) as reply:
         lines = reply.iter_lines()
         next(lines)
