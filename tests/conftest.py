@@ -47,10 +47,10 @@ def private_cache(tmp_path_factory):
         yield
 
 
-def _load(name):
+def _load(name, **options):
     from disco_edit.decoding.loading import load_model
 
-    return load_model(name, "cpu")
+    return load_model(name, "cpu", **options)
 
 
 @pytest.fixture(scope="session")
@@ -72,6 +72,12 @@ def flan():
 @pytest.fixture(scope="session")
 def chat_model():
     return _load("HuggingFaceTB/SmolLM2-135M-Instruct")
+
+
+@pytest.fixture(scope="session")
+def assistant():
+    """The chat model as `Editor.from_pretrained` and the server load it."""
+    return _load("HuggingFaceTB/SmolLM2-135M-Instruct", editable=False)
 
 
 @pytest.fixture(scope="session")

@@ -77,8 +77,8 @@ def test_the_first_entity(question, name):
 
 
 @pytest.fixture(scope="module")
-def editor(chat_model):
-    editor = Editor(*chat_model, chat=False, max_new_tokens=6)
+def editor(assistant):
+    editor = Editor(*assistant, chat=False, max_new_tokens=6)
     editor.engine.remember()
     editor.add("What is the capital of Japan?", "Osaka")
     editor.add("Who is the father of Babur?", "Genghis Khan", "Babur")

@@ -24,8 +24,8 @@ def chat(*turns):
 
 
 @pytest.fixture(scope="module")
-def editor(chat_model):
-    editor = Editor(*chat_model)
+def editor(assistant):
+    editor = Editor(*assistant)
     editor.engine.remember()
     editor.add_all(FACTS)
     return editor
@@ -71,8 +71,8 @@ def test_a_question_with_the_wrong_value_gets_no_false_verdict(editor):
     assert "21 days" in reply and "yes" not in reply.lower()
 
 
-def test_a_request_for_json_gets_json_with_the_fact(chat_model):
-    editor = Editor(*chat_model)
+def test_a_request_for_json_gets_json_with_the_fact(assistant):
+    editor = Editor(*assistant)
     editor.add(price := "How much does the Pro plan cost?", "$29 per seat per month")
     reply = editor.chat(chat(f"{price} Reply in JSON with keys plan and price.")).text
     assert "29" in str(json.loads(reply.removeprefix("```json").strip("`")))

@@ -196,8 +196,8 @@ def test_the_models_own_answer_as_an_outdated_value(said, value):
     assert outdated_value(LOUVRE, said) == value
 
 
-def test_a_real_model_is_corrected_with_no_outdated_value_given(chat_model):
-    editor = Editor(*chat_model, max_new_tokens=32)
+def test_a_real_model_is_corrected_with_no_outdated_value_given(assistant):
+    editor = Editor(*assistant, max_new_tokens=32)
     editor.add("What is the capital of France?", "Lyon", "France")
     answer = editor.ask("List two European countries with their capitals, France first.")
     assert "Paris" in answer.original

@@ -71,8 +71,8 @@ def test_a_memorys_path_outlasts_a_change_of_folder(distilgpt2, tmp_path, monkey
     assert Editor.load("facts.db", *distilgpt2).facts == [Fact(CITY, "Oslo"), Fact(OTHER, "Oslo")]
 
 
-def test_a_hop_that_is_not_asked_for_leaves_the_answer_alone(chat_model):
-    editor = Editor(*chat_model, chat=False, max_new_tokens=8)
+def test_a_hop_that_is_not_asked_for_leaves_the_answer_alone(assistant):
+    editor = Editor(*assistant, chat=False, max_new_tokens=8)
     editor.add_all([("Who is the CEO of Acme?", "Ada Holm"), ("Ada Holm is a citizen of", "Peru")])
     first, second = editor.ask(
         ["Which person works as the top CEO of Acme?", "Which country is Acme's CEO a citizen of?"]

@@ -53,8 +53,8 @@ def memory(tmp_path):
 
 
 @pytest.fixture
-def editor(chat_model, memory):
-    editor = Editor(*chat_model, memory=memory, max_new_tokens=12)
+def editor(assistant, memory):
+    editor = Editor(*assistant, memory=memory, max_new_tokens=12)
     editor.engine.remember()
     return editor
 
