@@ -85,6 +85,7 @@ def main() -> None:
     parser.add_argument("--clients", type=int, default=16)
     parser.add_argument("--questions", type=int, default=32, help="of each kind")
     parser.add_argument("--max_tokens", type=int, default=32)
+    parser.add_argument("--alone", action="store_true", help="leave out `transformers serve`")
     flags = parser.parse_args()
 
     with TemporaryDirectory() as folder:
@@ -109,7 +110,7 @@ def main() -> None:
             "with --continuous-batching": ("transformers", flags.model, "--continuous-batching"),
         }
         rows = []
-        for name, command in servers.items():
+        for name, command in list(servers.items())[: 1 if flags.alone else None]:
             with running(*command, "--dtype", flags.dtype) as (url, _):
                 client = client_of(url, flags)
                 for kind, own in kinds.items():

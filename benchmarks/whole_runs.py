@@ -91,10 +91,12 @@ def against_commit(commit: str, settings: dict[str, Any]) -> None:
         archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
         subprocess.run(["tar", "-x", "-C", earlier], input=archive, check=True)
 
-        def run(checkout: Path, **changes: Any) -> Done:
+        def run(checkout: Path, *switches: str, **changes: Any) -> Done:
             own = settings | changes | {"save_dir": Path(earlier, "out")}
             flags = (word for key, value in own.items() for word in (f"--{key}", value))
-            return finish(start("run", *flags, "--overwrite", cwd=checkout), own["save_dir"])
+            return finish(
+                start("run", *flags, *switches, "--overwrite", cwd=checkout), own["save_dir"]
+            )
 
         order = Path(earlier), ROOT, ROOT, Path(earlier)
         for checkout in order[:2]:
@@ -109,3 +111,5 @@ def against_commit(commit: str, settings: dict[str, Any]) -> None:
                 f"peak memory {new.peak_bytes / 1e9:.1f} GB against {old.peak_bytes / 1e9:.1f}",
                 flush=True,
             )
+        bare = run(ROOT, "--no-success").working
+        print(f"the success scores add {new_again.working / bare - 1:.0%} to a paper run")
