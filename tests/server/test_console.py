@@ -441,6 +441,7 @@ def test_each_page_fits_a_phone_and_has_contrast_in_both_schemes(page, shared, m
     check()
     field(page, "subject").fill("x")
     press(page, "Save")
+    expect(page.locator("#fact-rows [data-label=Subject]").first).to_have_text("x")
     page.set_viewport_size({"width": 1280, "height": 720})
     press(page.locator("#fact-rows"), "Remove")
     page.click("#confirm")
