@@ -65,9 +65,12 @@ def _has_product() -> bool:
         return False
 
 
-def product(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """states · weightᵀ + bias, by the operator that torch.compile emits for it."""
-    found: Tensor = torch.ops.mkldnn._linear_pointwise(states, weight, bias, "none", [], "")
+def product(
+    states: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = False
+) -> Tensor:
+    """states · weightᵀ + bias, or GPT-2's GELU of it, by the operator that torch.compile emits."""
+    then = ("gelu", [], "tanh") if gelu else ("none", [], "")
+    found: Tensor = torch.ops.mkldnn._linear_pointwise(states, weight, bias, *then)
     return found
 
 

@@ -32,6 +32,11 @@ def fuse(model: Any, activations: torch.dtype, int8: bool = False) -> None:
     pack: Packer = products.Int8 if int8 else products.packed
     head, model.fingerprint = model.get_output_embeddings(), fingerprint(model)
     if model.config.model_type == "gpt2":
+        if model.config.activation_function == "gelu_new" and not int8:
+            for mlp in (block.mlp for block in model.transformer.h):
+                weight, bias = mlp.c_fc.weight.T, mlp.c_fc.bias.to(activations)
+                mlp.c_fc = products.Linear(products.packed(weight, bias, gelu=True))
+                mlp.act = nn.Identity()
         for name, module in list(model.named_modules()):
             if isinstance(module, Conv1D):
                 product = pack(module.weight.T, module.bias.to(activations))
@@ -110,8 +115,11 @@ class FusedLayer(nn.Module):
         if cache is not None:
             keys, values = cache.update(keys, values, self._number)
         if length == 1:  # the heads that share their keys attend together, as if they were tokens
-            queries = queries.reshape(rows, kv_heads, -1, size)
-            return scaled_dot_product_attention(queries, keys, values, mask).reshape(rows, 1, -1)
+            queries = queries.reshape(rows, kv_heads, group := heads // kv_heads, size)
+            if group == 1 and queries.dtype == torch.bfloat16:  # two take half the time of one
+                queries = queries.repeat(1, 1, 2, 1)
+            attended = scaled_dot_product_attention(queries, keys, values, mask)
+            return attended[:, :, :group].reshape(rows, 1, -1)
         attended = scaled_dot_product_attention(
             queries, keys, values, mask, is_causal=mask is None, enable_gqa=True
         )

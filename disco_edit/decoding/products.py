@@ -1,5 +1,6 @@
 """Matrix products with weights that are laid out once for the CPU, and can no longer be edited."""
 
+import math
 from collections.abc import Callable
 from functools import cache, partial
 
@@ -13,34 +14,67 @@ Product = Callable[[Tensor], Tensor]
 Packer = Callable[[Tensor, Tensor | None], Product]
 
 _LAYOUT_ROWS = 16  # oneDNN chooses a layout for this many rows; it serves for any number
-_INT8_ROWS = 12  # for more rows, it is faster to convert the weights and use a float product
+_ROTATED = 64  # the inputs among which one outlier is shared
+_FEW_BLOCKS = 128  # so few are rotated sooner in float32 than a product in bfloat16 starts
 _EXACT_LOGITS = 32
+_TINY = 1e-12  # the least scale, so that zeros are not divided by zero
 
 
-def packed(weight: Tensor, bias: Tensor | None) -> Product:
+def packed(weight: Tensor, bias: Tensor | None, gelu: bool = False) -> Product:
     """The same values in oneDNN's layout, into which it would otherwise copy them at each call."""
     blocks = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _LAYOUT_ROWS)
-    return partial(kernels.product, weight=blocks, bias=bias)
+    return partial(kernels.product, weight=blocks, bias=bias, gelu=gelu)
 
 
 class Int8:
-    """Weights in 8 bits, with one scale for each output. The states are not quantised."""
+    """Weights and states in 8 bits, with one scale for each output and for each token.
+
+    A few of a state's values are far larger than the rest, which they would round to zero. As in
+    QuaRot (Ashkboos et al. 2024), a Hadamard matrix H spreads them first: x·Wᵀ = (x·H)·(W·H)ᵀ.
+    """
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        self._scales = (weight.abs().amax(1).float().clamp(min=1e-12) / 127).bfloat16()
-        steps = weight.float() / self._scales[:, None]
-        self._weight = steps.round_().clamp_(-127, 127).to(torch.int8).contiguous()
-        self._bias = bias
+        self._size = size = math.gcd(weight.shape[1], _ROTATED)
+        self._levels, self._bias = _levels(), bias
+        rotated = (weight.float().reshape(-1, size) @ _hadamard(size)).view_as(weight)
+        scales = rotated.abs().amax(1).clamp(min=_TINY) / 127
+        steps = rotated.div_(scales[:, None]).round_().to(torch.int8)
+        self._product = _integer_product(steps, scales / size / self._levels, self._levels)
+        self._middle = torch.tensor(self._levels + 0.5)  # a cast to bytes rounds down
 
     def __call__(self, states: Tensor) -> Tensor:
-        rows = states.flatten(0, -2)
-        # torch's kernel reads a row in blocks of 16, and is vectorised for bfloat16 alone.
-        if len(rows) <= _INT8_ROWS and rows.shape[1] % 16 == 0:
-            found = torch._weight_int8pack_mm(rows.bfloat16(), self._weight, self._scales)
-        else:
-            found = kernels.product(rows, self._weight.to(rows.dtype)).mul_(self._scales)
-        found = found.to(states.dtype).view(*states.shape[:-1], -1)
+        blocks = states.reshape(-1, self._size)
+        blocks = blocks.float() if blocks.shape[0] <= _FEW_BLOCKS else blocks
+        rotated = blocks.mm(_hadamard(self._size, blocks.dtype)).float().view_as(states)
+        largest = rotated.abs().amax(-1, keepdim=True).clamp_(min=_TINY)
+        steps = self._middle.addcdiv(rotated, largest, value=self._levels).byte()
+        found = self._product(steps).mul_(largest).type_as(states)
         return found if self._bias is None else found.add_(self._bias)
+
+
+def _integer_product(steps: Tensor, scales: Tensor, zero: int) -> Product:
+    """(states − zero) · (steps · scales)ᵀ in float32. oneDNN is fast for unsigned states alone."""
+    blocks = torch.ops.onednn.qlinear_prepack(steps, [_LAYOUT_ROWS, steps.shape[1]])
+    weight = blocks, scales, torch.zeros_like(scales, dtype=torch.long)
+    bias, output = -zero * steps.sum(1) * scales, (1.0, 0, torch.float32, "none", [], "")
+    operator = torch.ops.onednn.qlinear_pointwise.default
+    return lambda states: operator(states, 1.0, 0, *weight, bias, *output)
+
+
+@cache
+def _levels() -> int:
+    """A state's steps on each side of zero. Without VNNI, two products must fit into 16 bits."""
+    largest = torch.full((_ROTATED, _ROTATED), 127, dtype=torch.int8)
+    found = _integer_product(largest, torch.ones(_ROTATED), 0)(2 * largest.byte())
+    return 127 if (found == _ROTATED * 127 * 254).all() else 63
+
+
+@cache
+def _hadamard(size: int, dtype: torch.dtype = torch.float32) -> Tensor:
+    """Sylvester's matrix of ±1, with H·Hᵀ = size·I."""
+    if size == 1:
+        return torch.ones(1, 1, dtype=dtype)
+    return torch.kron(torch.tensor([[1, 1], [1, -1]], dtype=dtype), _hadamard(size // 2, dtype))
 
 
 class Linear(nn.Module):
