@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot
 
 from disco_edit.core.errors import InputError
 from disco_edit.decoding.model_runner import indices
@@ -61,21 +60,26 @@ def token_mask(sets: Sequence[Collection[int]], like: Tensor) -> Tensor:
     return mask.index_fill_(0, indices(places, like.device), True).view(-1, size)
 
 
-def log_distribution(rule: Rule, both: Distributions) -> Tensor:
+def log_distribution(rule: Rule, both: Distributions, tokens: Tensor | None = None) -> Tensor:
     """log p at each position of a teacher-forced text, finite and blind to later tokens.
 
     V_out holds the original stream's best tokens up to and including each position. Where the
     rule's normalised scores q have zeros, p = (1 − ε)·q + ε·p_edited; elsewhere p = q.
+    With one of `tokens` for each position, only their column is returned.
     """
     if rule.reads_outdated:
-        best = one_hot(both.plain.argmax(-1), both.plain.shape[-1])
-        both = both._replace(masks=both.masks._replace(outdated=best.cumsum(0) > 0))
+        best = both.plain.max(-1).indices.tolist()
+        outdated = token_mask([set(best[: n + 1]) for n in range(len(best))], both.plain)
+        both = both._replace(masks=both.masks._replace(outdated=outdated))
     log_q = rule.logits(rule(*both)).log_softmax(-1)
     clipped = ~(log_q.amin(-1, keepdim=True) > -math.inf)
+    log_p = both.informed
+    if tokens is not None:
+        log_q, log_p = (whole.gather(1, tokens[:, None]) for whole in (log_q, log_p))
     if not clipped.any():
         return log_q
-    log_q = torch.where(log_q.isnan(), both.informed, log_q)  # every score was zero
-    mixed = torch.logaddexp(log_q + math.log(1 - EPSILON), both.informed + math.log(EPSILON))
+    log_q = torch.where(log_q.isnan(), log_p, log_q)  # every score was zero
+    mixed = torch.logaddexp(log_q + math.log(1 - EPSILON), log_p + math.log(EPSILON))
     return torch.where(clipped, mixed, log_q)
 
 

@@ -223,10 +223,9 @@ class Engine:
         return 0 if self.runner.supports_tree_attention else len(prompt), prompt
 
     def _likelihoods(self, rule: Rule, both: Distributions, gold: Tokens) -> Outcome:
-        edited, unedited = (
-            float(log_p[range(len(gold)), list(gold)].mean())
-            for log_p in (log_distribution(rule, both), both.plain)
-        )
+        tokens = self.runner.tensor(gold)
+        edited = float(log_distribution(rule, both, tokens).mean())
+        unedited = float(both.plain.gather(1, tokens[:, None]).mean())
         answer = Output(self.codec.line(gold), list(gold), [])
         return Outcome(answer, log_likelihoods=(edited, unedited))
 

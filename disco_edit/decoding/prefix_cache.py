@@ -51,7 +51,7 @@ class PrefixCache:
         self._positions: list[int] = []
         self._children: dict[tuple[int, int], int] = {}
         self._computed = 0
-        self._recent: list[Tokens] = []
+        self._recent: dict[Tokens, None] = {}
         self.pinned: tuple[Tokens, ...] = ()
         """The prompts that are being prefilled in chunks. Their nodes are not evicted."""
 
@@ -90,7 +90,7 @@ class PrefixCache:
                 self._evict_except(*self._most_recent(), *self.pinned, sequence[: len(shared)])
                 shared = self._shared_nodes(sequence, tails[sequence])
             pending[sequence] = self._insert(sequence, shared)
-            self._recent.append(sequence)
+            self._recent[sequence] = self._recent.pop(sequence, None)  # it moves to the end
         if pending:
             yield from self._compute(pending, tails)
 
@@ -100,7 +100,7 @@ class PrefixCache:
     def _most_recent(self) -> list[Tokens]:
         """The sequences that were read last and fill half of the cache, oldest first."""
         kept, nodes = list[Tokens](), set[int]()
-        for sequence in dict.fromkeys(reversed(self._recent)):
+        for sequence in reversed(self._recent):
             nodes.update(self._shared_nodes(sequence, 0))
             if 2 * len(nodes) > self._capacity:
                 break
@@ -130,7 +130,7 @@ class PrefixCache:
         """Evict every node but those of these sequences, which get new numbers."""
         paths = [self._shared_nodes(sequence, 0) for sequence in sequences]
         self._tokens, self._positions, self._children, self._computed = [], [], {}, 0
-        self._recent = list(sequences)
+        self._recent = dict.fromkeys(sequences)
         old_nodes: dict[int, int] = {}
         for sequence, old in zip(sequences, paths, strict=True):
             kept = sequence[: len(old)]
