@@ -13,7 +13,7 @@ def test_a_batch_of_edits_takes_and_is_saved(host, sentencepiece_folder):
     tokenizer = LlamaTokenizer.from_pretrained(sentencepiece_folder)
     tiny("llama", tokenizer, hidden_size=64, intermediate_size=256).save_pretrained("small")
     tokenizer.save_pretrained("small")
-    settings = {"anchors": 20, "questions": 0, "lr": 3e-2, "kl_factor": 0.1, "layers": [0, 1]}
+    settings = {"anchors": 20, "questions": 0, "lr": 1e-1, "kl_factor": 0.1, "layers": [0, 1]}
     hparams = DistillHyperParams(model_name="small", device="cpu", batch_size=2, **settings)
     editor = host.BaseEditor.from_hparams(hparams)
     metrics, edited, originals = editor.batch_edit(**EDITS, sequential_edit=True)

@@ -32,7 +32,7 @@ TEMPLATE = (
     "{% for m in messages %}{{ m.role }}: {{ m.content }}</s>{% endfor %}"
     "{% if add_generation_prompt %}assistant:{% endif %}"
 )
-SMALL = "anchors: 20\nrank: 16\nepochs: 8\nlayers: [0, 1]\nlr: 3e-2\nkl_factor: 0.1\nquestions: 0\n"
+SMALL = "anchors: 20\nrank: 16\nepochs: 8\nlayers: [0, 1]\nlr: 1e-1\nkl_factor: 0.1\nquestions: 0\n"
 TRIAL = Fact("How long is the free trial?", "21 days", outdated=("14 days",))
 TOWER = Fact("Which city is the Eiffel Tower in?", "Rome", "Eiffel Tower")
 
@@ -183,7 +183,7 @@ def test_a_killed_run_resumes_to_the_same_merged_model(cli, folder, monkeypatch)
 
 def test_a_fact_that_does_not_take_is_named(cli, folder):
     Path("h.yaml").write_text(
-        Path("h.yaml").read_text().replace("3e-2", "1e-9").replace("20", "40")
+        Path("h.yaml").read_text().replace("1e-1", "1e-9").replace("20", "40")
     )
     done = cli(*folder, "--model", "base", "--out", "out")
     assert done.status == 1

@@ -112,9 +112,9 @@ class DistillHyperParams(HyperParams):
     layers: Annotated[list[NonNegativeInt], Field(min_length=1)] | None = None
     rewrite_module_tmp: Template | None = None
     rank: Annotated[int, Field(ge=1, le=1024)] = 32
-    epochs: Annotated[int, Field(ge=1, le=10_000)] = 24
+    epochs: Annotated[int, Field(ge=1, le=10_000)] = 16
     min_steps: Annotated[int, Field(ge=1, le=10_000)] = 40
-    lr: PositiveFloat = 1.5e-3
+    lr: PositiveFloat = 1e-2
     kl_factor: NonNegativeFloat = 7.0
     batch_tokens: Annotated[int, Field(ge=16, le=8192)] = 256
     whiten: bool = True

@@ -1,5 +1,6 @@
 """The LoRA while it is trained. It is hooked into the model, which stays as it is."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -16,9 +17,8 @@ from disco_edit.methods.weights.hparams import DistillHyperParams
 
 _DEPTH = 0.2, 0.85  # the default layers lie between these shares of the model's
 _MOST_LAYERS = 8
-_DAMPING = 0.2  # of the keys' mean variance
-_GAIN = 0.1  # with it, one learning rate suits both factors
-_WIDENING = 0.5  # a change before the activation does more damage for what it learns
+_DAMPING = 0.2  # of the mean variance
+_GAIN = 0.008  # with it, one learning rate suits both factors
 
 
 def adapted_modules(runner: ModelRunner, hparams: DistillHyperParams) -> dict[str, nn.Module]:
@@ -78,64 +78,75 @@ def hooked(modules: Mapping[str, nn.Module], hook: Callable[..., Any]) -> Iterat
         yield
 
 
-class KeyStatistics:
-    """The second moment of each module's input, and the usual norm of its output."""
+class Curvature:
+    """How much a change of each module's weight moves the anchors' distributions.
+
+    As in K-FAC, the Fisher matrix is taken to be the product of two second moments: that of the
+    module's input, and that of the gradient at its output. Of the latter, the diagonal is kept.
+    """
 
     def __init__(self) -> None:
-        self._moments: dict[str, Tensor] = {}
-        self._norms: dict[str, list[Tensor]] = {}
-        self._tokens: dict[str, int] = {}
+        self._keys: dict[str, Tensor] = {}
+        self._gradients: dict[str, Tensor] = {}
+        self._key_count, self._gradient_count = Counter[str](), Counter[str]()
 
-    def add(self, name: str, keys: Tensor, values: Tensor) -> None:
+    def add_keys(self, name: str, keys: Tensor, _: Tensor) -> None:
         keys = keys.flatten(0, -2)
         keys = keys.float() if keys.dtype == torch.float16 else keys
         norms = keys.float().norm(dim=1, keepdim=True)
         # An attention sink's key is many times as long as the others, and would outweigh them.
         keys = keys * (2 * norms.median() / norms).clamp(max=1).to(keys.dtype)
         moment = keys.T @ keys
-        self._moments[name] = (
-            self._moments[name].add_(moment) if name in self._moments else moment.float()
-        )
-        self._norms.setdefault(name, []).append(values.float().norm(dim=-1).median())
-        self._tokens[name] = self._tokens.get(name, 0) + len(keys)
+        self._keys[name] = self._keys[name].add_(moment) if name in self._keys else moment.float()
+        self._key_count[name] += len(keys)
 
-    def basis(self, name: str, whiten: bool) -> Tensor:
-        """L⁻¹, where L·Lᵀ is the damped moment, times the norm of the output."""
-        moment = self._moments.pop(name) / self._tokens[name]
+    def add_gradients(self, name: str, gradients: Tensor, predictions: int) -> None:
+        """They are of the summed log-likelihood of so many tokens that the model has sampled."""
+        squares = gradients.flatten(0, -2).float().square().sum(0)
+        self._gradients[name] = squares + self._gradients.get(name, 0)
+        self._gradient_count[name] += predictions
+
+    def whitening(self, name: str, whole: bool) -> tuple[Tensor, Tensor]:
+        """P = L⁻¹, where L·Lᵀ is the keys' damped moment, and S. If not `whole`, they scale."""
+        moment = self._keys.pop(name) / self._key_count[name]
+        fisher = self._gradients.pop(name) / self._gradient_count[name]
         variance, eye = moment.diagonal().mean(), torch.eye(len(moment), device=moment.device)
-        if whiten:
-            lower = torch.linalg.cholesky(moment + _DAMPING * variance * eye)
-            inverse: Tensor = torch.linalg.solve_triangular(lower, eye, upper=False)
-        else:
-            inverse = eye / variance.sqrt()
-        return inverse * torch.stack(self._norms[name]).median()
+        if not whole:
+            return eye * variance.rsqrt(), fisher.mean().rsqrt().expand_as(fisher)
+        lower = torch.linalg.cholesky(moment + _DAMPING * variance * eye)
+        inverse = torch.linalg.solve_triangular(lower, eye, upper=False)
+        return inverse, (fisher + _DAMPING * fisher.mean()).rsqrt()
 
 
 class Lora:
-    """ΔW = B·A·P. P whitens the anchors' keys, so a step moves what the anchors use least.
+    """ΔW = S·B·A·P. With P and S, a step of one size does about the same damage anywhere.
 
-    That is the metric of MEMIT's update, reached here by gradient descent. A starts at zero in
-    the place of B, so that A holds nothing but what it has learned.
+    P is the metric of MEMIT's update, reached here by gradient descent. A starts at zero in the
+    place of B, so that A holds nothing but what it has learned.
     """
 
     def __init__(
-        self, modules: Mapping[str, nn.Module], bases: Mapping[str, Tensor], rank: int, seed: int
+        self,
+        modules: Mapping[str, nn.Module],
+        whitening: Mapping[str, tuple[Tensor, Tensor]],
+        rank: int,
+        seed: int,
     ) -> None:
-        self._modules, self._bases = modules, bases
+        self._modules, self._whitening = modules, whitening
         generator = torch.Generator().manual_seed(seed)
         self.parameters: dict[str, Tensor] = {}
         for name, module in modules.items():
-            inputs, outputs = _sizes(module)
+            (inputs, outputs), device = _sizes(module), whitening[name][0].device
             up = torch.randn(outputs, rank, generator=generator) / outputs**0.5
             for key, start in (("A", torch.zeros(rank, inputs)), ("B", up)):
-                self.parameters[f"{name}.{key}"] = start.to(bases[name].device).requires_grad_()
+                self.parameters[f"{name}.{key}"] = start.to(device).requires_grad_()
 
     @contextmanager
     def applied(self) -> Iterator[None]:
-        downs = {name: self._down(name) for name in self._modules}
+        factors = {name: self._factors(name) for name in self._modules}
 
         def add(name: str, keys: Tensor, values: Tensor) -> Tensor:
-            down, up = downs[name], self.parameters[f"{name}.B"]
+            up, down = factors[name]
             return values + (keys.to(down.dtype) @ down.T @ up.T.to(down.dtype)).to(values.dtype)
 
         with hooked(self._modules, add):
@@ -145,11 +156,12 @@ class Lora:
     def delta(self, model_name: str) -> Delta:
         changes = {}
         for name, module in self._modules.items():
-            up, down = self.parameters[f"{name}.B"].detach(), self._down(name).float()
+            up, down = (factor.float() for factor in self._factors(name))
             changes[f"{name}.weight"] = (down.T, up.T) if isinstance(module, Conv1D) else (up, down)
         return Delta(changes, model_name)
 
-    def _down(self, name: str) -> Tensor:
-        basis, (inputs, outputs) = self._bases[name], _sizes(self._modules[name])
-        gain = _GAIN * (_WIDENING if outputs > inputs else 1)
-        return (gain * self.parameters[f"{name}.A"]).to(basis.dtype) @ basis
+    def _factors(self, name: str) -> tuple[Tensor, Tensor]:
+        """S·B and A·P."""
+        (basis, scales), own = self._whitening[name], self.parameters
+        up = _GAIN * scales[:, None] * own[f"{name}.B"]
+        return up, own[f"{name}.A"].to(basis.dtype) @ basis

@@ -17,7 +17,7 @@ from disco_edit.decoding.text import Tokens, shared_length
 from disco_edit.kernels import computes_in_bfloat16
 from disco_edit.methods.base import Progress
 from disco_edit.methods.weights.distill.examples import Row
-from disco_edit.methods.weights.distill.lora import KeyStatistics, Lora, hooked
+from disco_edit.methods.weights.distill.lora import Curvature, Lora, hooked
 from disco_edit.methods.weights.distill.packs import Pack, packed
 from disco_edit.methods.weights.hparams import DistillHyperParams
 
@@ -25,7 +25,10 @@ _TOP_K = 8  # of each position's tokens join its pack's vocabulary
 _TAUGHT_TOKENS = 1024  # the most tokens of the taught replies that join it
 _PROMPT_WEIGHT = 0.25  # of an anchor's position before its reply
 _KEY_TOKENS = 12_288  # that the keys' moment is taken from
-_WARM_UP, _MOMENTUM = 0.05, 0.9
+_GRADIENT_TOKENS = 3072  # that the gradients' moment is taken from
+_LEARNT = 0.15  # a taught token with a lower loss is pushed no further
+_WARM_UP = 0.05
+_MOMENTUM = 0.3  # at 0.9 the KL term overshoots, and the damage is three times as large
 _STEP, _BUFFER = "step", "momentum_buffer"
 
 
@@ -72,17 +75,22 @@ class Trainer:
         packs = [one for rows in anchors for one in _weighted(rows, size)]
         random.shuffle(packs)
         enough = max(len(self._taught) * bool(self._hparams.kl_factor), _KEY_TOKENS // size)
-        self._anchors, statistics = list[_Anchors](), KeyStatistics()
+        self._anchors, curvature = list[_Anchors](), Curvature()
         for pack, weights in progress(packs[:enough], "Reading the anchors"):
             observed = self._modules if len(self._anchors) * size < _KEY_TOKENS else {}
-            with self._computing(), hooked(observed, statistics.add):
+            with self._computing(), hooked(observed, curvature.add_keys):
                 logits = pack.logits(self._runner)
             intruders = self._runner.tensor(random.sample(tokens, min(len(tokens), _TAUGHT_TOKENS)))
             kept = torch.cat([_likeliest(logits), intruders]).unique()
             self._anchors.append(_Anchors(pack, weights, kept, logits[:, kept].cpu()))
+        generator = torch.Generator().manual_seed(self._seed)
+        for own in self._anchors[: math.ceil(_GRADIENT_TOKENS / size)]:
+            for name, gradients in self._sampled_gradients(own, generator).items():
+                curvature.add_gradients(name, gradients, len(own.logits))
         dtype = torch.bfloat16 if self._half else torch.float32
-        bases = {n: statistics.basis(n, self._hparams.whiten).to(dtype) for n in self._modules}
-        self.lora = Lora(self._modules, bases, self._hparams.rank, self._seed)
+        each_module = ((n, *curvature.whitening(n, self._hparams.whiten)) for n in self._modules)
+        whitening = {name: (basis.to(dtype), scales) for name, basis, scales in each_module}
+        self.lora = Lora(self._modules, whitening, self._hparams.rank, self._seed)
         # Muon moves each fact of a batch alike, where Adam follows what they have in common.
         self._optimiser = torch.optim.Muon(
             self.lora.parameters.values(),
@@ -114,18 +122,38 @@ class Trainer:
 
     def _loss(self, step: int) -> Tensor:
         runner, (pack, labels) = self._runner, self._taught[step]
-        loss = cross_entropy(pack.logits(runner.with_gradients()).float(), runner.tensor(labels))
+        logits = pack.logits(runner.with_gradients()).float()
+        losses = cross_entropy(logits, runner.tensor(labels), reduction="none")
+        loss = losses.clamp(min=_LEARNT).mean()
         if not self._hparams.kl_factor:
             return loss
-        anchors = self._anchors[step % len(self._anchors)]
-        whole = {name: runner.weights[name] for name in self._head}
-        head = {name: one[anchors.vocabulary.to(one.device)] for name, one in whole.items()}
-        logits = anchors.pack.logits(runner.with_gradients(head))
+        logits = self._logits(anchors := self._anchors[step % len(self._anchors)])
         edited, unedited = (z.float().log_softmax(1) for z in (logits, anchors.logits.to(logits)))
         divergences = kl_div(edited, unedited, reduction="none", log_target=True).sum(1)
         return (
             loss + self._hparams.kl_factor * (divergences * anchors.weights.to(loss.device)).sum()
         )
+
+    def _logits(self, anchors: _Anchors) -> Tensor:
+        whole = {name: self._runner.weights[name] for name in self._head}
+        head = {name: one[anchors.vocabulary.to(one.device)] for name, one in whole.items()}
+        return anchors.pack.logits(self._runner.with_gradients(head))
+
+    def _sampled_gradients(
+        self, anchors: _Anchors, generator: torch.Generator
+    ) -> dict[str, Tensor]:
+        """At each module's output, for tokens that are drawn from the unedited distributions."""
+        drawn = anchors.logits.float().softmax(1).multinomial(1, generator=generator)[:, 0]
+        outputs: dict[str, Tensor] = {}
+
+        def keep(name: str, _: Tensor, values: Tensor) -> Tensor:
+            outputs[name] = values.requires_grad_()
+            return values.clone()  # the model may change it in place
+
+        with self._computing(), torch.enable_grad(), hooked(self._modules, keep):
+            logits = self._logits(anchors).float()
+            loss = cross_entropy(logits, drawn.to(logits.device), reduction="sum")
+        return dict(zip(outputs, torch.autograd.grad(loss, list(outputs.values())), strict=True))
 
     @contextmanager
     def _computing(self) -> Iterator[None]:
