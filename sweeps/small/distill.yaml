@@ -1,7 +1,8 @@
-# What each part of Distill adds, on the first 60 zsRE records of distinct subjects.
+# What each part of Distill adds, on 60 held-out zsRE records of distinct subjects.
 settings:
   hparams_dir: hparams/Distill/gpt2.yaml
   data_file: zsre
+  offset: 500
   ds_size: 60
   distinct_subjects: true
   eval_at: [60]

@@ -112,10 +112,10 @@ class DistillHyperParams(HyperParams):
     layers: Annotated[list[NonNegativeInt], Field(min_length=1)] | None = None
     rewrite_module_tmp: Template | None = None
     rank: Annotated[int, Field(ge=1, le=1024)] = 32
-    epochs: Annotated[int, Field(ge=1, le=10_000)] = 16
+    epochs: Annotated[int, Field(ge=1, le=10_000)] = 24
     min_steps: Annotated[int, Field(ge=1, le=10_000)] = 40
-    lr: PositiveFloat = 1e-2
-    kl_factor: NonNegativeFloat = 7.0
+    lr: PositiveFloat = 6e-3
+    kl_factor: NonNegativeFloat = 10.0
     batch_tokens: Annotated[int, Field(ge=16, le=8192)] = 256
     whiten: bool = True
     teacher: bool = True

@@ -18,7 +18,7 @@ from disco_edit.methods.weights.hparams import DistillHyperParams
 _DEPTH = 0.2, 0.85  # the default layers lie between these shares of the model's
 _MOST_LAYERS = 8
 _DAMPING = 0.2  # of the mean variance
-_GAIN = 0.008  # with it, one learning rate suits both factors
+_GAIN = 0.01  # with it, one learning rate suits both factors
 
 
 def adapted_modules(runner: ModelRunner, hparams: DistillHyperParams) -> dict[str, nn.Module]:

@@ -102,7 +102,7 @@ def _names_subject(reply: str, fact: Fact) -> bool:
 
 def _query(question: Question) -> Query:
     fact = question.fact
-    told = fact if fact.target else Fact(f"{question.passage.context} {question.passage}".strip())
+    told = fact if fact.target else Fact(str(question.passage))
     needs: dict[Need, float] = {"answer": 0.0, question.need: 1.0}
     used = Candidate(told, 1.0, needs=needs, used=True)
     return Query([{"role": "user", "content": question.example.prompt}], [told], candidates=[used])
