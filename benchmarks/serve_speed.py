@@ -94,9 +94,11 @@ def main() -> None:
         guests = [one.question for one in read_labelled_questions(HOTEL / "questions.jsonl")]
         general = (e.locality["neighborhood"][0].prompt for e in read_edits("zsre")[:200])
         general = [text.removeprefix("nq question: ") for text in general]
+        told = [question for question in guests if memory.recall(question)]
         kinds = {
             "no fact": [q for q in general if not memory.recall(q)][: flags.questions],
-            "with facts": [q for q in guests if memory.recall(q)][: flags.questions],
+            "with facts": told[: flags.questions],
+            "with facts, later": told[flags.questions :][: flags.questions],
         }
         servers = {
             "disco-edit serve": (

@@ -38,7 +38,8 @@ class Scheduler:
     """Requests start in the order in which they came. A batch runs under one weight delta.
 
     With `chunked_prefill`, a long prompt is read a chunk at a time, in about a third of the time
-    while others decode, and shorter ones pass it.
+    while others decode, and shorter ones pass it. These join about a chunk at a time too, so that
+    the first of a crowd need not wait for the prompts of the last.
     """
 
     def __init__(
@@ -160,11 +161,14 @@ class Scheduler:
         has_room = capacity.holds(math.ceil(running / _REFILL_AT), longest)
         if running and not (batch.supports_joining and has_room and self._next() == self._key):
             return
-        heap, new = self._waiting[self._key], []
+        heap, new, cached = self._waiting[self._key], [], self._prefix_cache.cached_length
+        tokens = _CHUNK if self._chunked and batch.supports_joining else math.inf
         while heap and capacity.holds(running + 1, longest := max(longest, _length(heap[0][1]))):
             if not (request := heappop(heap)[1]).finished:
                 new.append(request)
                 running += 1
+                if (tokens := tokens - len(request.informed) + cached(request.informed)) <= 0:
+                    break
         if not heap:
             del self._waiting[self._key]
         batch.add(new)

@@ -113,6 +113,16 @@ def test_a_product_in_8_bits_is_within_its_rounding(rows, width):
 
 
 @needs_x86
+def test_in_8_bits_neither_an_outlier_nor_another_token_drowns_a_state():
+    torch.manual_seed(0)
+    weight, states = torch.randn(32, 256), torch.randn(3, 256)
+    weight[:, 7], states[:, 7], states[0] = 0, 100, 1e4 * states[0]
+    product, exact = products.Int8(weight, None), states @ weight.T
+    assert ((product(states) - exact).norm(dim=1) < 0.1 * exact.norm(dim=1)).all()
+    torch.testing.assert_close(product(states)[1:2], product(states[1:2]), atol=0.3, rtol=0)
+
+
+@needs_x86
 def test_a_real_model_in_int8_stays_close_and_needs_no_extra(chat_model, monkeypatch):
     monkeypatch.setattr("disco_edit.decoding.loading.find_spec", lambda name: None)
     small, tokenizer = load_model(CHAT_MODEL, "cpu", "int8")
@@ -125,6 +135,19 @@ def test_a_real_model_in_int8_stays_close_and_needs_no_extra(chat_model, monkeyp
     divergence = (expected.informed.exp() * (expected.informed - found.informed)).sum(-1)
     assert 0 < divergence.mean() < 0.03
     assert "Paris" in Engine(small, tokenizer).generate([pair], 10)[0].answer.text
+
+
+def test_the_first_of_a_crowd_answers_before_the_last_is_read(llama_tokenizer):
+    engine, chance = Engine(tiny("llama", llama_tokenizer), llama_tokenizer), random.Random(0)
+    pairs = [Pair.alone(tuple(chance.choices(range(3, 600), k=50))) for _ in range(6)]
+    running = engine.scheduler(chunked_prefill=True)
+    requests = [running.add(pair, ENDLESS) for pair in pairs]
+    running.step()
+    assert [len(request.ids) for request in requests] == [1, 1, 0, 0, 0, 0]
+    while running.busy:
+        running.step()
+    expected = engine.generate_with(pairs, ENDLESS)
+    assert [one.ids for one in requests] == [one.answer.ids for one in expected]
 
 
 def test_a_long_prompt_is_read_in_chunks_while_short_ones_pass_it(llama_tokenizer, monkeypatch):
