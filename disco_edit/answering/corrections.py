@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -17,13 +17,12 @@ from disco_edit.decoding.requests import ContextWindow, GenerationParams
 from disco_edit.decoding.rules import RULES, Rule
 from disco_edit.decoding.text import Chat, Prompt
 from disco_edit.recall import tuning
-from disco_edit.recall.outdated import Sighting, Watch, has, is_phrase
+from disco_edit.recall.outdated import Sighting, Watch, has, is_phrase, only_restates
 
 Forcing = Literal["at once", "after a second try", "never"]
 
 _SHORT = GenerationParams(12)  # an answer that is longer than this names nothing
 _CUT = " ..."
-_FILLERS = {"a", "an", "the", "it", "is", "was", "are", "in", "by", "of", "s"}
 _SCALAR = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?|true|false|null", re.ASCII)
 _OPEN_STRING = r'"(?:[^"\\\n]|\\.)*'
 # A text that ends inside a JSON object or list. The group is a string that is still open there.
@@ -68,8 +67,8 @@ def outdated_value(fact: Fact, said: str) -> str:
     """The words of the model's answer that stand in the target's place, if they differ from it."""
     if said.endswith(_CUT) or mentions(said, fact.target):
         return ""
-    known, parts = _FILLERS | set(words(fact.prompt)), said.split(", ")[0].split()
-    while parts and set(words(parts[0])) <= known:
+    parts = said.split(", ")[0].split()
+    while parts and only_restates(parts[0], fact):
         del parts[0]
     value = " ".join(parts).strip("\"'`*")
     differs = not has(fact.target, value)
@@ -149,12 +148,12 @@ class Corrector:
 
     def reply(self) -> Steps[tuple[Outcome, list[Correction]]]:
         """Yield the text as soon as it is final. The outcome's tokens are the last request's."""
-        watch, found, sent = self.watch, dict[int, Correction](), 0
+        watch, found, self._sent = self.watch, dict[int, Correction](), 0
         self._opening, self._skipped, self._goes_on, self._is_full = "", 0, True, False
         try:
             while True:
                 if watch.unknown:
-                    watch.learn((yield from self.own_answers.of_facts(self.backend, watch.unknown)))
+                    yield from self._learn()
                 text, ending = self._so_far()
                 if seen := (yield from watch.reading(text, bool(ending))):
                     again, value = seen.start in found, text[seen.start : seen.end]
@@ -166,17 +165,31 @@ class Corrector:
                 elif ending and not watch.unknown:
                     break
                 elif not watch.unknown:
-                    piece = self.params.before_begun_stop(text[: watch.final_to]).rstrip()[sent:]
-                    sent += len(piece)
-                    yield piece
+                    yield self._unsent(text[: watch.final_to])
         finally:
             if not self.request.finished:
                 self.backend.abort(self.request)
         text = text.rstrip() if self.params.strip else text
-        yield text[sent:]
+        yield text[self._sent :]
         outcome = self.request.outcome or Outcome(Output("", [], []))
         said = replace(outcome.answer, text=text, finish_reason=ending)
         return replace(outcome, answer=said), [*found.values()]
+
+    def _learn(self) -> Steps[None]:
+        """Ask for the model's own answers. Meanwhile, yield the words that none of them can be."""
+        with closing(self.own_answers.of_facts(self.backend, self.watch.unknown)) as asking:
+            while True:
+                try:
+                    next(asking)
+                except StopIteration as done:
+                    return self.watch.learn(done.value)
+                text, _ = self._so_far()
+                yield self._unsent(text[: self.watch.final_before_learning(text)])
+
+    def _unsent(self, final: str) -> str:
+        piece = self.params.before_begun_stop(final).rstrip()[self._sent :]
+        self._sent += len(piece)
+        return piece
 
     def _so_far(self) -> tuple[str, FinishReason | None]:
         """The reply, and why it has ended if it has."""

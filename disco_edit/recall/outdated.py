@@ -34,6 +34,8 @@ _NO_VALUE = re.compile(
     r"^[\s#*]*\d+[.)]\**\s|\bstep \d+|\b(?:no|this|that|which|each) one\b|\bone of\b|\bfeel free\b",
     re.IGNORECASE,
 )
+_WHOLE_WORD = re.compile(r"\S+(?=\s)")
+_FILLERS = {"a", "an", "the", "it", "is", "was", "are", "in", "by", "of", "s"}
 _COMMON = re.compile(r"\d{1,3}|[a-z]{1,5}")
 
 
@@ -157,6 +159,16 @@ class Watch:
         self.read_to = self.final_to = len(text)
         return None
 
+    def final_before_learning(self, text: str) -> int:
+        """How much of an unfinished text will stand, whatever answers `learn` is given."""
+        for token in _TOKEN.finditer(text, self.read_to):
+            word = _WHOLE_WORD.match(text, start := token.start())
+            if not (word and all(only_restates(word[0], fact) for fact in self.unknown)):
+                return start
+            if any(own.at(text, start, False) != [] for own in (self._stored, self._learnt)):
+                return start
+        return len(text)
+
     def reading_all(self, text: str) -> Pausing[list[Sighting]]:
         """All that a finished text has, with no model to ask for its own answers."""
         found = []
@@ -227,6 +239,11 @@ def has(text: str, phrase: str) -> bool:
     return bool(phrase) and bool(name_pattern(phrase).search(text))
 
 
+def only_restates(word: str, fact: Fact) -> bool:
+    """Whether a word may lead up to the answer. No value of the model's own starts with one."""
+    return set(words(word)) <= _FILLERS | set(words(fact.prompt))
+
+
 def is_phrase(text: str) -> bool:
     """Whether a text can stand inside a sentence, as a name, a number or a command can."""
     return (
@@ -251,7 +268,8 @@ def _spellings(fact: Fact, values: Sequence[str]) -> Iterator[tuple[str, bool]]:
     for value in (one for one in values if words(one) not in ((), ("yes",), ("no",))):
         yield value, value == "May" or (value.isupper() and value.isalpha() and len(value) <= 3)
         *first, last = value.split()
-        if first and value.istitle() and words(last) and words(fact.prompt)[:1] == ("who",):
+        is_person = first and value.istitle() and words(fact.prompt)[:1] == ("who",)
+        if is_person and not only_restates(last, fact):
             yield last, True
 
 

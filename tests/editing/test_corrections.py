@@ -183,6 +183,23 @@ def test_how_a_text_arrives_changes_nothing_and_no_final_text_is_taken_back(text
     assert found == finished(watch().reading_all(text))
 
 
+OWN_WORDS = st.lists(
+    st.sampled_from(["The ", "head", " ", " ", "Marlow", " is ", "John ", "-", "Ada", ", ", "."]),
+    max_size=8,
+).map("".join)
+
+
+@settings(max_examples=300)
+@given(OWN_WORDS, OWN_WORDS, OWN_WORDS)
+def test_no_own_answer_takes_back_what_was_shown_before_it_was_known(opening, said, rest):
+    fact, text = Fact("Who is the head of Marlow?", "Bo Lind"), opening + said + rest
+    watch = Watch(Phrases(), Conversation(user("Hi")), [fact], lambda _: True, lambda _: [1, 1])
+    assert watch.final_before_learning("The head of Marlow is John ") == 22
+    shown = max(watch.final_before_learning(text[:end]) for end in range(len(text) + 1))
+    watch.learn([outdated_value(fact, said)])
+    assert all(seen.start >= shown for seen in finished(watch.reading_all(text)))
+
+
 @pytest.mark.parametrize(
     ("said", "value"),
     [
