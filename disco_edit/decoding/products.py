@@ -40,7 +40,7 @@ class Int8:
         scales = rotated.abs().amax(1).clamp(min=_TINY) / 127
         steps = rotated.div_(scales[:, None]).round_().to(torch.int8)
         self._product = _integer_product(steps, scales / size / self._levels, self._levels)
-        self._middle = torch.tensor(self._levels + 0.5)  # a cast to bytes rounds down
+        self._middle = scales.new_tensor(self._levels + 0.5)  # a cast to bytes rounds down
 
     def __call__(self, states: Tensor) -> Tensor:
         blocks = states.reshape(-1, self._size)
@@ -64,17 +64,16 @@ def _integer_product(steps: Tensor, scales: Tensor, zero: int) -> Product:
 @cache
 def _levels() -> int:
     """A state's steps on each side of zero. Without VNNI, two products must fit into 16 bits."""
-    largest = torch.full((_ROTATED, _ROTATED), 127, dtype=torch.int8)
-    found = _integer_product(largest, torch.ones(_ROTATED), 0)(2 * largest.byte())
+    largest = torch.full((_ROTATED, _ROTATED), 127, dtype=torch.int8, device="cpu")
+    found = _integer_product(largest, largest[0].float() / 127, 0)(2 * largest.byte())
     return 127 if (found == _ROTATED * 127 * 254).all() else 63
 
 
 @cache
 def _hadamard(size: int, dtype: torch.dtype = torch.float32) -> Tensor:
     """Sylvester's matrix of ±1, with H·Hᵀ = size·I."""
-    if size == 1:
-        return torch.ones(1, 1, dtype=dtype)
-    return torch.kron(torch.tensor([[1, 1], [1, -1]], dtype=dtype), _hadamard(size // 2, dtype))
+    signs = torch.tensor([[1, 1], [1, -1]], dtype=dtype, device="cpu")
+    return torch.kron(signs, _hadamard(size // 2, dtype)) if size > 1 else signs[:1, :1]
 
 
 class Linear(nn.Module):

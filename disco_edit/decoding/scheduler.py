@@ -158,7 +158,7 @@ class Scheduler:
             return
         batch, capacity = self._batch or self._open_batch(), self._sizing.capacity
         running, longest = len(batch.requests), max(map(_length, batch.requests), default=0)
-        has_room = capacity.holds(math.ceil(running / _REFILL_AT), longest)
+        has_room = self._chunked or capacity.holds(math.ceil(running / _REFILL_AT), longest)
         if running and not (batch.supports_joining and has_room and self._next() == self._key):
             return
         heap, new, cached = self._waiting[self._key], [], self._prefix_cache.cached_length

@@ -163,7 +163,8 @@ class Watch:
         """How much of an unfinished text will stand, whatever answers `learn` is given."""
         for token in _TOKEN.finditer(text, self.read_to):
             word = _WHOLE_WORD.match(text, start := token.start())
-            if not (word and all(only_restates(word[0], fact) for fact in self.unknown)):
+            parts = [word[0], *_TOKEN.findall(word[0])] if word else []  # "C" is found in "C#"
+            if not (parts and all(only_restates(p, fact) for p in parts for fact in self.unknown)):
                 return start
             if any(own.at(text, start, False) != [] for own in (self._stored, self._learnt)):
                 return start

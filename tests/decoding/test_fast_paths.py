@@ -138,12 +138,13 @@ def test_a_real_model_in_int8_stays_close_and_needs_no_extra(chat_model, monkeyp
 
 
 def test_the_first_of_a_crowd_answers_before_the_last_is_read(llama_tokenizer):
-    engine, chance = Engine(tiny("llama", llama_tokenizer), llama_tokenizer), random.Random(0)
-    pairs = [Pair.alone(tuple(chance.choices(range(3, 600), k=50))) for _ in range(6)]
+    engine, chance = Engine(tiny("llama", llama_tokenizer), llama_tokenizer, 10), random.Random(0)
+    pairs = [Pair.alone(tuple(chance.choices(range(3, 600), k=50))) for _ in range(10)]
     running = engine.scheduler(chunked_prefill=True)
     requests = [running.add(pair, ENDLESS) for pair in pairs]
-    running.step()
-    assert [len(request.ids) for request in requests] == [1, 1, 0, 0, 0, 0]
+    for _ in range(5):
+        running.step()
+    assert [len(request.ids) for request in requests] == [5, 5, 4, 4, 3, 3, 2, 2, 1, 1]
     while running.busy:
         running.step()
     expected = engine.generate_with(pairs, ENDLESS)

@@ -213,6 +213,19 @@ def test_the_models_own_answer_as_an_outdated_value(said, value):
     assert outdated_value(LOUVRE, said) == value
 
 
+def test_a_reply_begins_while_the_models_own_answer_is_being_written(chat_model, memory):
+    own = {"Who wrote Hamlet?": "It was William Shakespeare, of Stratford, I think."}
+    draft = "It is William Shakespeare who wrote Hamlet."
+    editor, backend = scripted_editor(
+        chat_model,
+        lambda chat: " who wrote it." if chat.opening else own.get(chat.text, draft),
+        memory=memory,
+    )
+    pieces = [(piece, backend.steps) for piece in editor.stream(user("Tell me about Hamlet."))]
+    assert pieces[0] == ("It", 2)
+    assert "".join(piece for piece, _ in pieces) == "It is Nora Vance who wrote it."
+
+
 def test_a_real_model_is_corrected_with_no_outdated_value_given(assistant):
     editor = Editor(*assistant, max_new_tokens=32)
     editor.add("What is the capital of France?", "Lyon", "France")

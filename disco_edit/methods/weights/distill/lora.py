@@ -108,14 +108,18 @@ class Curvature:
 
     def whitening(self, name: str, whole: bool) -> tuple[Tensor, Tensor]:
         """P = L⁻¹, where L·Lᵀ is the keys' damped moment, and S. If not `whole`, they scale."""
+        if name not in self._keys or name not in self._gradients:
+            raise InputError(f"The model never calls {name}. Name other layers to adapt.")
         moment = self._keys.pop(name) / self._key_count[name]
         fisher = self._gradients.pop(name) / self._gradient_count[name]
         variance, eye = moment.diagonal().mean(), torch.eye(len(moment), device=moment.device)
-        if not whole:
-            return eye * variance.rsqrt(), fisher.mean().rsqrt().expand_as(fisher)
-        lower = torch.linalg.cholesky(moment + _DAMPING * variance * eye)
-        inverse = torch.linalg.solve_triangular(lower, eye, upper=False)
-        return inverse, (fisher + _DAMPING * fisher.mean()).rsqrt()
+        if whole:
+            lower = torch.linalg.cholesky(moment + _DAMPING * variance * eye)
+            basis = torch.linalg.solve_triangular(lower, eye, upper=False)
+            fisher = fisher + _DAMPING * fisher.mean()
+        else:
+            basis, fisher = eye * variance.rsqrt(), fisher.mean().expand_as(fisher)
+        return basis, fisher.rsqrt().nan_to_num(posinf=0)  # a module that has no effect stays
 
 
 class Lora:
