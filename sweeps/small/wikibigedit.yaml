@@ -1,6 +1,5 @@
-# Distill with 1,000 held-out edits at once. It has half of its default epochs, to suit a CPU.
+# Distill and the memory with 1,000 held-out edits. To suit a CPU, Distill has half of its epochs.
 settings:
-  hparams_dir: hparams/Distill/gpt2.yaml
   data_file: wikibigedit
   offset: 500
   ds_size: 1000
@@ -8,4 +7,6 @@ settings:
   eval_at: [1000]
   success: false
 grid:
-  epochs: [12]
+  method:
+    Distill: {hparams_dir: hparams/Distill/gpt2.yaml, epochs: 12}
+    memory: {hparams_dir: hparams/DISCO/gpt2.yaml, recipe: reasoning}
