@@ -69,8 +69,8 @@ def product(
     states: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = False
 ) -> Tensor:
     """states · weightᵀ + bias, or GPT-2's GELU of it, by the operator that torch.compile emits."""
-    then = ("gelu", [], "tanh") if gelu else ("none", [], "")
-    found: Tensor = torch.ops.mkldnn._linear_pointwise(states, weight, bias, *then)
+    then, form = ("gelu", "tanh") if gelu else ("none", "")
+    found: Tensor = torch.ops.mkldnn._linear_pointwise(states, weight, bias, then, [], form)
     return found
 
 

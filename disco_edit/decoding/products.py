@@ -56,9 +56,9 @@ def _integer_product(steps: Tensor, scales: Tensor, zero: int) -> Product:
     """(states − zero) · (steps · scales)ᵀ in float32. oneDNN is fast for unsigned states alone."""
     blocks = torch.ops.onednn.qlinear_prepack(steps, [_LAYOUT_ROWS, steps.shape[1]])
     weight = blocks, scales, torch.zeros_like(scales, dtype=torch.long)
-    bias, output = -zero * steps.sum(1) * scales, (1.0, 0, torch.float32, "none", [], "")
+    bias, output = -zero * steps.sum(1) * scales, (1.0, 0, torch.float32)
     operator = torch.ops.onednn.qlinear_pointwise.default
-    return lambda states: operator(states, 1.0, 0, *weight, bias, *output)
+    return lambda states: operator(states, 1.0, 0, *weight, bias, *output, "none", [], "")
 
 
 @cache
